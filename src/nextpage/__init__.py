@@ -1,0 +1,23 @@
+"""Learn from a web site's own logs where visitors go next.
+
+Names are imported on first use, so that `--help` and the middleware load neither Polars nor Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from nextpage.errors import NextpageError as NextpageError
+    from nextpage.sessions.sessions import Sessions as Sessions
+
+_HOMES = {
+    "NextpageError": "errors",
+    "Sessions": "sessions.sessions",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nextpage' has no attribute {name!r}")
+    return getattr(import_module(f"nextpage.{_HOMES[name]}"), name)

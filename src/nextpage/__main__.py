@@ -1,0 +1,3 @@
+from nextpage.cli import main
+
+main()

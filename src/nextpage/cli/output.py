@@ -1,0 +1,89 @@
+"""All that commands print: results to stdout, notes and progress to stderr, and logs' text as plain text."""
+
+import json
+import logging
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from nextpage import progress
+from nextpage.errors import NextpageError
+from nextpage.files import replacing
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"[-+±\d.,%×–() ]*(?:[kMG]?B|[mµ]?s)?")
+_FORMULA = r"^([\s]*[=+\-@]|[\t\r])"
+
+
+def attach() -> None:
+    """Show the library's notes, and on a terminal its progress."""
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            note(record.getMessage())
+
+    logging.getLogger("nextpage").addHandler(Notes())
+    logging.getLogger("nextpage").setLevel(logging.INFO)
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress
+
+        progress.display = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+
+
+def plain(text: str) -> str:
+    """Spell out the characters that a terminal would obey."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(plain(text))
+
+
+def note(text: str) -> None:
+    print(*map(plain, text.split("\n")), sep="\n", file=sys.stderr)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print aligned columns, with numbers to the right. Nothing is cut or wrapped."""
+    lines = [list(header), *([plain(cell) for cell in row] for row in rows)]
+    columns = []
+    for column in zip(*lines, strict=True):
+        align = str.rjust if all(map(_NUMBER.fullmatch, column[1:])) else str.ljust
+        width = max(map(len, column))
+        columns.append([align(cell, width) for cell in column])
+    for cells in zip(*columns, strict=True):
+        print("  ".join(cells).rstrip())
+
+
+def json_lines(records: Iterable[Mapping[str, object]]) -> None:
+    for record in records:
+        print(json.dumps(record, allow_nan=False))
+
+
+def save(frame: "pl.DataFrame", path: Path) -> None:
+    """Write a table in the format that the file's extension names."""
+    suffix = path.suffix.lower()
+    if suffix not in (".csv", ".jsonl", ".ndjson", ".parquet"):
+        raise NextpageError(f"Cannot tell the format of {path}: end its name in .csv, .jsonl or .parquet.")
+    with replacing(path) as file:
+        if suffix == ".csv":
+            _for_spreadsheets(frame).write_csv(file)
+        elif suffix == ".parquet":
+            frame.write_parquet(file)
+        else:
+            frame.write_ndjson(file)
+    note(f"Wrote {frame.height:,} rows to {path}.")
+
+
+def _for_spreadsheets(frame: "pl.DataFrame") -> "pl.DataFrame":
+    """Join lists of pages with spaces, and keep text that looks like a formula from being run as one."""
+    import polars as pl
+
+    joined = frame.with_columns(pl.col(pl.List(pl.String)).list.join(" "))
+    return joined.with_columns(pl.col(pl.String).str.replace(_FORMULA, "'$1"))

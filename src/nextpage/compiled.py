@@ -1,0 +1,79 @@
+"""`@kernel`: compile a function with Numba, and keep the result in the user's cache folder.
+
+Numba's own cache watches only the file that holds a function, so it would serve stale code after a
+change to a kernel called from another file. Ours is keyed on that file and all that it imports from
+this package, and leaves Numba's settings alone for the host program.
+"""
+
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import caching
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^from nextpage\.([\w.]+) import", re.MULTILINE)
+
+
+def kernel(function: F) -> F:
+    """Compile on first use. Kernels release the GIL; import what they call by name, from its own module."""
+    return _compile(function)
+
+
+def vector_kernel(function: F) -> F:
+    """A kernel whose floating-point sums may be reordered, so that its loops run on vector units."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def _compile(function: F, **options: object) -> F:
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    with suppress(RuntimeError):  # No folder can be written, so each run compiles afresh.
+        dispatcher._cache = _Cache(function)
+    return cast(F, dispatcher)
+
+
+@cache
+def _fingerprint(source: Path) -> str:
+    texts, waiting = {}, [source]
+    while waiting:
+        if (path := waiting.pop()) not in texts and path.exists():
+            texts[path] = path.read_bytes()
+            waiting += [
+                _PACKAGE / f"{name.decode().replace('.', '/')}.py" for name in _IMPORT.findall(texts[path])
+            ]
+    return hashlib.sha256(b"".join(texts.values())).hexdigest()[:16]
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("nextpage").info("Compiling for this machine. Later runs skip this step.")
+
+
+class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
+    def get_source_stamp(self) -> str:
+        return _fingerprint(Path(self._py_file))
+
+    def get_cache_path(self) -> str:
+        return str(platformdirs.user_cache_path("nextpage") / numba.__version__ / self.get_source_stamp())
+
+
+class _Results(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _Results
+
+    def load_overload(self, signature: object, context: object) -> object:
+        if (found := super().load_overload(signature, context)) is None:
+            _announce()
+        return found

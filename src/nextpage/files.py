@@ -1,0 +1,33 @@
+"""Writing files so that a reader sees the old one or the new one, never a part."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from nextpage.errors import NextpageError
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` if the block ends well. A private one is mode 0600."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise NextpageError(f"Cannot write {path}: it is a folder or a device, so name a file instead.")
+    draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise NextpageError(f"Cannot write {path}: {error.strerror or error}.") from error

@@ -1,0 +1,26 @@
+"""Progress of long work. The library is silent until the command line gives it a display."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+display: "Progress | None" = None
+
+
+@contextmanager
+def task(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+    """Show a bar while the block runs, and give the function that advances it by an amount."""
+    if (bars := display) is None:
+        yield lambda amount: None
+        return
+    bar = bars.add_task(description, total=total)
+    bars.start()
+    try:
+        yield lambda amount: bars.advance(bar, amount)
+    finally:
+        bars.remove_task(bar)
+        if not bars.tasks:
+            bars.stop()

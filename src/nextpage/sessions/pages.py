@@ -1,0 +1,72 @@
+"""The page table, which travels with sessions and models. A page's id is its row."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextpage.sessions.identity import Identity
+
+MIN_VISITORS = 5
+"""A URL that fewer visitors saw may be private, and is never shown to strangers."""
+
+FACTS = np.dtype(
+    [
+        ("visitors", np.uint64),  # Each visitor sets one bit: five bits prove five visitors, and name none.
+        ("last_seen", np.int64),  # The latest request, in microseconds since 1970. Zero stands for unknown.
+        ("bytes", np.int64),
+        ("seconds", np.float32),  # How long the server takes.
+        ("status", np.int16),  # The latest, failures included.
+        ("redirected", np.bool_),  # Ever.
+        ("grouped", np.bool_),  # A pattern such as /item/:id, which no browser can fetch.
+    ]
+)
+
+
+@dataclass(eq=False)
+class Pages:
+    """For each page: a key that never changes, the URL to show and fetch, and the `FACTS` known of it."""
+
+    keys: list[str] = field(default_factory=list)
+    urls: list[str] = field(default_factory=list)
+    facts: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, FACTS))
+    identity: Identity = field(default_factory=Identity)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return dict(zip(self.keys, range(len(self)), strict=True))
+
+    @property
+    def publishable(self) -> NDArray[np.bool_]:
+        """The one test that guards all that strangers may see: exports, reports and HTTP."""
+        return np.greater_equal(np.bitwise_count(self.facts["visitors"]), MIN_VISITORS)
+
+    def take(self, ids: NDArray[np.integer]) -> Self:
+        rows = ids.tolist()
+        keys, urls = [self.keys[row] for row in rows], [self.urls[row] for row in rows]
+        return type(self)(keys, urls, self.facts[ids], self.identity)
+
+    def absorb(self, other: "Pages") -> NDArray[np.int32]:
+        """Add another table's pages and facts to this one, and give the ids that its pages have here."""
+        self.identity = self.identity.merge(other.identity) if self.keys else other.identity
+        for key, url in zip(other.keys, other.urls, strict=True):
+            if key not in self.ids:
+                self.ids[key] = len(self.keys)
+                self.keys.append(key)
+                self.urls.append(url)
+        ids = np.fromiter(map(self.ids.__getitem__, other.keys), np.int32, len(other))
+        facts = np.concatenate([self.facts, np.zeros(len(self) - len(self.facts), FACTS)])
+        old, new = facts[ids], other.facts
+        merged = np.where(new["last_seen"] >= old["last_seen"], new, old)
+        for name in ("visitors", "redirected", "grouped"):
+            merged[name] = old[name] | new[name]
+        for name in ("bytes", "seconds", "status"):
+            merged[name] = np.where(merged[name] != 0, merged[name], np.maximum(old[name], new[name]))
+        facts[ids] = merged
+        self.facts = facts
+        return ids

@@ -1,0 +1,91 @@
+"""`Sessions`, the one type between reading logs and everything that learns from them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextpage.errors import NextpageError
+from nextpage.sessions.pages import FACTS, Pages
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sessions:
+    """Page views in flat arrays. Session i is the views `offsets[i]:offsets[i + 1]`, in order of start."""
+
+    pages: Pages
+    page: NDArray[np.int32]
+    """Per view: the page's id in `pages`."""
+    time: NDArray[np.int64]
+    """Per view: microseconds since 1970, or zeros where the source has only an order."""
+    context_only: NDArray[np.bool_]
+    """Per view: part of the history, but never counted or scored. That is a return seen only in a
+    referrer, or the start of a session that an earlier batch has already counted."""
+    offsets: NDArray[np.int64]
+    ended: NDArray[np.bool_]
+    """Per session: the visitor was seen to leave. A session cut off by the end of the log is no exit."""
+    attributes: "pl.DataFrame | None" = None
+    """Per session: text columns such as referrer and device. Never an address or an id."""
+
+    @classmethod
+    def from_lists(cls, sessions: Iterable[Sequence[str]]) -> Self:
+        """Take finished sessions, each from a visitor of its own, with pages named exactly as given."""
+        lists = [session for session in sessions if len(session)]
+        names = list(chain.from_iterable(lists))
+        keys = list(dict.fromkeys(names))
+        if any(isinstance(s, str) for s in lists) or not all(isinstance(key, str) for key in keys):
+            raise NextpageError('Each session must be a list of page names, as in [["/", "/docs"]].')
+        pages = Pages(keys, list(keys), np.zeros(len(keys), FACTS))
+        page = np.fromiter(map(pages.ids.__getitem__, names), np.int32, len(names))
+        lengths = np.fromiter(map(len, lists), np.int64, len(lists))
+        bits = np.uint64(1) << np.arange(len(lists), dtype=np.uint64) % np.uint64(64)
+        np.bitwise_or.at(pages.facts["visitors"], page, np.repeat(bits, lengths))
+        no_time, no_context = np.zeros(len(page), np.int64), np.zeros(len(page), np.bool_)
+        return cls(pages, page, no_time, no_context, offsets_of(lengths), np.ones(len(lists), np.bool_))
+
+    def __len__(self) -> int:
+        return len(self.ended)
+
+    def __iter__(self) -> Iterator[list[str]]:
+        """The URLs that were viewed in each session."""
+        for start, stop in pairwise(self.offsets):
+            viewed = self.page[start:stop][~self.context_only[start:stop]]
+            yield [self.pages.urls[page] for page in viewed.tolist()]
+
+    def __getitem__(self, which: slice | NDArray[np.integer] | NDArray[np.bool_]) -> Self:
+        """Some of the sessions, with the same page table."""
+        starts, stops = self.offsets[:-1][which], self.offsets[1:][which]
+        offsets = offsets_of(stops - starts)
+        views = np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
+        return replace(
+            self,
+            page=self.page[views],
+            time=self.time[views],
+            context_only=self.context_only[views],
+            offsets=offsets,
+            ended=self.ended[which],
+            attributes=None if self.attributes is None else self.attributes[np.arange(len(self))[which]],
+        )
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} sessions, {self.views:,} page views, {len(self.pages):,} pages>"
+
+    @property
+    def views(self) -> int:
+        return len(self.page) - int(np.count_nonzero(self.context_only))
+
+    @property
+    def lengths(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+
+def offsets_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
