@@ -1,0 +1,38 @@
+"""What the benchmarks share: the public data sets, timing, and tables for the docs."""
+
+import gzip
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from nextpage import Sessions
+
+SETS = ("nasa", "msweb", "wikispeedia", "fifa")
+NEXTPAGE = (sys.executable, "-m", "nextpage")
+
+
+def sequences(data: Path, name: str) -> Sessions:
+    with gzip.open(data / "sequences" / f"{name}.txt.gz", "rt", encoding="utf-8") as lines:
+        return Sessions.from_lists(line.split() for line in lines)
+
+
+def seconds(work: Callable[[], object], runs: int = 3) -> float:
+    """The shortest wall time of a few runs."""
+    times = []
+    for _ in range(runs):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def process_seconds(*command: object, runs: int = 3) -> float:
+    return seconds(lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True), runs)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|")
+    print(flush=True)
