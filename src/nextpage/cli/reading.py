@@ -1,0 +1,63 @@
+"""The LOG argument and the options that say how to read it, declared once for every command."""
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from nextpage.errors import NextpageError
+from nextpage.sessions.settings import Settings
+
+Logs = Annotated[
+    list[str], Argument(metavar="LOG...", help="Files, folders or globs, or - for standard input.")
+]
+
+
+def _option(kind: Any, flag: str, metavar: str | None, text: str) -> Any:
+    return Annotated[kind | None, Option(flag, metavar=metavar, help=text, show_default=False)]
+
+
+_OPTIONS = {
+    "config": _option(Path, "--config", "FILE", "The site's settings. [default: nextpage.toml, if there]"),
+    "host": _option(str, "--host", "NAME", "The site to read, where lines name several. [default: busiest]"),
+    "include": _option(list[str], "--include", "PATTERN", "Read only such pages, as in '/docs/*'."),
+    "exclude": _option(list[str], "--exclude", "PATTERN", "Leave out such pages."),
+    "group": _option(list[str], "--group", "PATTERN", "Count such pages as one, as in /item/:id."),
+    "keep": _option(list[str], "--keep", "RULE", "Switch off a cleaning rule, or all on 'behaviour'."),
+    "timeout": _option(float, "--timeout", "MINUTES", "The idle time that ends a session. [default: 30]"),
+    "adaptive": _option(bool, "--adaptive", None, "End sessions by each page's usual viewing time."),
+    "proxies": _option(int, "--proxies", "N", "Proxies in front of the server. [default: as the log shows]"),
+    "log_format": _option(str, "--log-format", "TEXT", "Your nginx log_format or Apache LogFormat."),
+    "columns": _option(
+        list[str], "--column", "ROLE=NAME", "A table's visitor, session, time or page column."
+    ),
+    "time_format": _option(str, "--time-format", "TEXT", "How a table spells times, as in '%d/%m/%Y %H:%M'."),
+}
+
+
+def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
+    """Put the reading options in the place of a command's `settings` parameter."""
+
+    @wraps(command)
+    def run(**arguments: Any) -> None:
+        options = {name: arguments.pop(name) for name in _OPTIONS}
+        options["columns"] = _pairs(options["columns"] or []) or None
+        command(settings=Settings.load(options.pop("config")).but(**options), **arguments)
+
+    own = [parameter for name, parameter in signature(command).parameters.items() if name != "settings"]
+    added = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _OPTIONS.items()
+    ]
+    run.__signature__ = signature(command).replace(parameters=own + added)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
+    return run
+
+
+def _pairs(columns: list[str]) -> dict[str, str]:
+    if odd := [column for column in columns if "=" not in column]:
+        raise NextpageError(f"--column {odd[0]} names no role: write ROLE=NAME, as in page=URL.")
+    return dict(column.split("=", 1) for column in columns)
