@@ -1,0 +1,42 @@
+"""What reading gives: requests, and an account of every line that did not become one."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Self
+
+import polars as pl
+
+from nextpage.logs.schema import SCHEMA
+
+EXAMPLES = 3
+EXAMPLE_LENGTH = 200
+
+
+@dataclass
+class Tally:
+    """Lines read = requests + the sum of `skipped`. A row of a table counts as a line."""
+
+    lines: int = 0
+    skipped: Counter[str] = field(default_factory=Counter)
+    """By reason: unreadable, too long, blank, header, other event, duplicate."""
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    """Raw lines, which may hold addresses: for the owner's terminal, never for a model or a report."""
+
+    def skip(self, reason: str, lines: pl.Series) -> None:
+        if len(lines):
+            shown = lines.head(EXAMPLES).drop_nulls().str.head(EXAMPLE_LENGTH).to_list()
+            self += Tally(0, Counter({reason: len(lines)}), {reason: shown})
+
+    def __iadd__(self, other: "Tally") -> Self:
+        self.lines += other.lines
+        self.skipped += other.skipped
+        for reason, shown in other.examples.items():
+            self.examples[reason] = list(dict.fromkeys(self.examples.get(reason, []) + shown))[:EXAMPLES]
+        return self
+
+
+@dataclass(frozen=True)
+class Batch:
+    requests: pl.DataFrame = field(default_factory=SCHEMA.to_frame)
+    """The columns of `SCHEMA`, then any attributes."""
+    tally: Tally = field(default_factory=Tally)
