@@ -36,3 +36,30 @@ def program():
         return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
 
     return find
+
+
+@pytest.fixture(scope="session")
+def chromium(program):
+    """The command that starts Chromium, kept on loopback."""
+    return [
+        program("chromium"),
+        "--no-sandbox",
+        "--no-first-run",
+        "--no-proxy-server",
+        "--disable-gpu",
+        "--disable-sync",
+        "--disable-component-update",
+        "--disable-background-networking",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    ]
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    """Chromium under Playwright. It ends with the module, as its event loop would block other tests' loops."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        launched = playwright.chromium.launch(executable_path=chromium[0], args=chromium[1:])
+        yield launched
+        launched.close()
