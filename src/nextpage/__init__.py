@@ -8,10 +8,18 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from nextpage.errors import NextpageError as NextpageError
+    from nextpage.models.base import Model as Model
+    from nextpage.models.catalog import learn as learn
+    from nextpage.models.catalog import load as load
+    from nextpage.models.predictions import Prediction as Prediction
     from nextpage.sessions.sessions import Sessions as Sessions
 
 _HOMES = {
     "NextpageError": "errors",
+    "Model": "models.base",
+    "Prediction": "models.predictions",
+    "learn": "models.catalog",
+    "load": "models.catalog",
     "Sessions": "sessions.sessions",
 }
 __all__ = list(_HOMES)

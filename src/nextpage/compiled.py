@@ -29,13 +29,24 @@ def kernel(function: F) -> F:
     return _compile(function)
 
 
-def vector_kernel(function: F) -> F:
-    """A kernel whose floating-point sums may be reordered, so that its loops run on vector units."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+def hot_kernel(function: F) -> F:
+    """A kernel that makes no arrays and returns none, and so is spared Numba's reference counting.
+
+    Its floating-point sums may be reordered, which lets its loops run on vector units. Other kernels
+    pass it all integers as int64, so it is compiled once, not for each width and constant.
+    """
+    dispatcher: Any = _compile(function, _nrt=False, fastmath={"reassoc", "contract", "nsz"})
+    resolve = dispatcher.get_call_template
+    dispatcher.get_call_template = lambda types, named: resolve(tuple(map(_widen, types)), named)
+    return cast(F, dispatcher)
+
+
+def _widen(kind: object) -> object:
+    return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
 
 
 def _compile(function: F, **options: object) -> F:
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     with suppress(RuntimeError):  # No folder can be written, so each run compiles afresh.
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)

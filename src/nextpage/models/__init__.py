@@ -1,0 +1,1 @@
+"""`Sessions` in, next-page probabilities out. `catalog.MODELS` lists the models; each is one module."""

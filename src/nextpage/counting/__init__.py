@@ -1,0 +1,1 @@
+"""The one compiled store of what follows a context, shared by the models."""

@@ -1,0 +1,194 @@
+"""What every model is. A method supplies `_rank`, and `_learn` if counting contexts is not enough."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
+from itertools import pairwise
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from nextpage import progress
+from nextpage.counting.contexts import Clicks, Floats, Ids, Positions, Ranking, count_contexts, rate_exits
+from nextpage.counting.store import NONE, ROOT, ROOTS
+from nextpage.counting.tree import Tree
+from nextpage.errors import NextpageError
+from nextpage.files import PathLike
+from nextpage.models import archive
+from nextpage.models.archive import Arrays
+from nextpage.models.options import Options
+from nextpage.models.predictions import Lookup, Prediction, Predictions, named
+from nextpage.sessions.pages import Pages
+from nextpage.sessions.sessions import Sessions
+
+MAX_TOP = 1000
+_VIEWS_AT_ONCE = 1 << 14  # Few enough to reserve memory for the worst case, and to hear Ctrl-C.
+
+
+class Model(ABC):
+    """Every model counts contexts of up to `order` pages in `tree`, which also gives its exits and links."""
+
+    name: ClassVar[str]
+    options_type: ClassVar[type[Options]] = Options
+    mergeable: ClassVar[bool] = True
+    """Whether models of separate sessions can be added up. If not, the order of all sessions matters."""
+
+    def __init__(self, **options: object) -> None:
+        self.options = self.options_type.parse(self.name, options)
+        self.notes: dict[str, Any] = {}
+        """Saved with the model, for whoever keeps it up to date."""
+        self.tree = Tree()
+        self._use(Pages())
+
+    # What users call.
+
+    def update(self, sessions: Sessions) -> Self:
+        """Learn from more sessions."""
+        sessions = self.adopt(sessions)
+        self._study(Clicks(sessions.page, sessions.context_only, sessions.offsets, sessions.ended))
+        self._settle()
+        return self
+
+    def predict(self, history: Sequence[str], top: int = 3) -> list[Prediction]:
+        """The likeliest next pages, best first. A probability supposes that some page is opened."""
+        ranking = self.rank(*self._lookup.encode((history,)), top)
+        return named(self.pages.urls, ranking.page[0], ranking.probability[0])
+
+    def predict_many(self, histories: Iterable[Sequence[str]], top: int = 3) -> Predictions:
+        return Predictions(self.pages.urls, self.rank(*self._lookup.encode(list(histories)), top))
+
+    def exit_probability(self, history: Sequence[str]) -> float:
+        """The chance that the visitor opens no further page."""
+        return float(self.rank(*self._lookup.encode((history,)), 1).exit[0])
+
+    def merge(self, other: Self) -> Self:
+        """Add the counts of a model with the same name and options that learned from other sessions."""
+        if not self.mergeable:
+            raise NextpageError(
+                f"The model {self.name} depends on the order of all sessions, so it cannot merge."
+            )
+        if (other.name, other.options) != (self.name, self.options):
+            raise NextpageError("Only models with the same name and options can merge.")
+        self._lookup.clear()
+        self._merge(other, self.pages.absorb(other.pages))
+        self._settle()
+        return self
+
+    def save(self, path: PathLike) -> None:
+        header = {"model": self.name, "options": asdict(self.options), "notes": self.notes}
+        archive.write(path, header, self.pages, self._state())
+
+    @property
+    def nodes(self) -> int:
+        """The model's size, as the papers count it."""
+        return len(self.tree)
+
+    def __repr__(self) -> str:
+        return f"<{self.name} model: {len(self.pages):,} pages, {self.nodes:,} nodes>"
+
+    # What the rest of the package calls: the same, on page ids.
+
+    def adopt(self, sessions: Sessions) -> Sessions:
+        """The same sessions in this model's page ids. Their pages become known, but nothing is counted."""
+        if not isinstance(sessions, Sessions):
+            raise NextpageError("A model learns from Sessions: use nextpage.read or Sessions.from_lists.")
+        if sessions.pages is self.pages:
+            return sessions
+        self._lookup.clear()
+        return replace(sessions, pages=self.pages, page=self.pages.absorb(sessions.pages)[sessions.page])
+
+    def rank(self, page: Ids, starts: Positions, stops: Positions, top: int) -> Ranking:
+        """Predict for each history `page[starts[i]:stops[i]]`, in which NONE is an unknown page."""
+        if not ((type(top) is int or isinstance(top, Integral)) and 1 <= top <= MAX_TOP):
+            raise NextpageError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}.")
+        shape = len(starts), top
+        ranking = Ranking(np.empty(shape, np.int32), np.zeros(shape), np.empty(len(starts)))
+        ranking.page.fill(NONE)
+        self._answer(page, starts, stops, ranking)
+        return ranking
+
+    def links(self) -> tuple[Ids, Ids, Floats]:
+        """Each step from a page to the next that the model remembers: from, to and count."""
+        rows = self.tree.rows()
+        parents = rows[["parent", "page"]][rows["parent"]]
+        steps = (rows["parent"] >= ROOTS) & (parents["parent"] == ROOT) & (rows["count"] > 0)
+        return parents["page"][steps], rows["page"][steps], rows["count"][steps]
+
+    @classmethod
+    def restore(cls, header: dict[str, Any], pages: Pages, state: Arrays) -> Self:
+        model = cls(**header["options"])
+        model.notes = header["notes"]
+        model._use(pages)
+        model._restore(state)
+        return model
+
+    # What a method supplies, or may change.
+
+    @property
+    def order(self) -> int:
+        return 1
+
+    @abstractmethod
+    def _rank(self, page: Ids, starts: Positions, stops: Positions, ranking: Ranking) -> None:
+        """Fill in the pages and probabilities of an empty ranking. A row may stay empty."""
+
+    def _answer(self, page: Ids, starts: Positions, stops: Positions, ranking: Ranking) -> None:
+        rate_exits(self.tree.store, page, starts, stops, ranking.exit)
+        self._rank(page, starts, stops, ranking)
+
+    def _study(self, clicks: Clicks) -> None:
+        """Learn all the sessions of one update."""
+        for piece in pieces(clicks):
+            self._learn(piece)
+
+    def _learn(self, clicks: Clicks) -> None:
+        """Learn a few whole sessions."""
+        store = self.tree.reserve(views_in(clicks) * (self.order + 2))
+        count_contexts(store, clicks, np.zeros(self.order + 1, np.int32))
+
+    def _settle(self) -> None:  # noqa: B027
+        """Finish an update or a merge. Only now may page ids change."""
+
+    def _merge(self, other: Self, ids: Ids) -> None:
+        self.tree.merge(other.tree.rows(), ids)
+
+    def _state(self) -> Arrays:
+        return {"tree": self.tree.rows()}
+
+    def _restore(self, state: Arrays) -> None:
+        self.tree = Tree.from_rows(state["tree"])
+
+    def _forget_unused_pages(self) -> Ids:
+        """Drop the pages that pruning has left out of the tree, and give the old ids of those that stay."""
+        rows = self.tree.rows()
+        kept, rows["page"][ROOTS:] = np.unique(rows["page"][ROOTS:], return_inverse=True)
+        self.tree = Tree.from_rows(rows)
+        self._use(self.pages.take(kept))
+        return kept
+
+    def _use(self, pages: Pages) -> None:
+        self.pages = pages
+        self._lookup = Lookup(pages)
+
+
+def views_in(clicks: Clicks) -> int:
+    return int(clicks.offsets[-1] - clicks.offsets[0])
+
+
+def between(clicks: Clicks, first: int, stop: int) -> Clicks:
+    """The sessions from `first` up to `stop`."""
+    return clicks._replace(offsets=clicks.offsets[first : stop + 1], ended=clicks.ended[first:stop])
+
+
+def pieces(clicks: Clicks) -> Iterator[Clicks]:
+    """Whole sessions, some thousands of views at a time, with progress shown if there are many."""
+    if views_in(clicks) <= _VIEWS_AT_ONCE:
+        yield clicks
+        return
+    marks = np.arange(clicks.offsets[0], clicks.offsets[-1], _VIEWS_AT_ONCE)
+    cuts = np.unique([*np.searchsorted(clicks.offsets, marks), len(clicks.ended)])
+    with progress.task("Learning", len(clicks.ended)) as advance:
+        for first, stop in pairwise(cuts):
+            yield between(clicks, first, stop)
+            advance(stop - first)

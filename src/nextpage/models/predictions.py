@@ -1,0 +1,92 @@
+"""Between URLs and page ids: histories on the way in, predictions on the way out."""
+
+from collections.abc import Sequence
+from itertools import accumulate, chain
+from typing import NamedTuple, overload
+
+import numpy as np
+
+from nextpage.compiled import hot_kernel
+from nextpage.counting.contexts import Floats, Ids, Positions, Ranking
+from nextpage.counting.store import NONE
+from nextpage.errors import NextpageError
+from nextpage.sessions.pages import Pages
+
+_SPELLINGS_KEPT = 50_000
+_EXCLUDED = -2
+
+
+class Prediction(NamedTuple):
+    page: str
+    probability: float
+
+
+class Predictions(Sequence[list[Prediction]]):
+    """The answers for many histories. They are arrays, in `ranking`; an item is built on demand."""
+
+    def __init__(self, urls: list[str], ranking: Ranking) -> None:
+        self.urls, self.ranking = urls, ranking
+
+    def __len__(self) -> int:
+        return len(self.ranking.exit)
+
+    @overload
+    def __getitem__(self, at: int) -> list[Prediction]: ...
+    @overload
+    def __getitem__(self, at: slice) -> "Predictions": ...
+    def __getitem__(self, at: int | slice) -> "list[Prediction] | Predictions":
+        if isinstance(at, slice):
+            return Predictions(self.urls, Ranking._make(column[at] for column in self.ranking))
+        return named(self.urls, self.ranking.page[at], self.ranking.probability[at])
+
+
+def named(urls: list[str], pages: Ids, probabilities: Floats) -> list[Prediction]:
+    make = tuple.__new__  # Prediction's own constructor would take longer than the prediction.
+    row = zip(pages.tolist(), probabilities.tolist(), strict=True)
+    return [make(Prediction, (urls[page], probability)) for page, probability in row if page != NONE]
+
+
+class Lookup(dict[str, int]):
+    """The id of each spelling met lately, found by the site's own rules for naming pages."""
+
+    def __init__(self, pages: Pages) -> None:
+        self.pages = pages
+
+    @property
+    def folds(self) -> bool:
+        """Only in a log, which has times, is a repeat a reload. Sessions given as lists are taken as is."""
+        return bool(len(self.pages) and self.pages.facts["last_seen"][0])
+
+    def encode(self, histories: Sequence[Sequence[str]]) -> tuple[Ids, Positions, Positions]:
+        """Page ids, and where each history starts and stops in them.
+
+        Histories are cleaned as logs are: excluded pages are left out, and reloads count once.
+        """
+        if str in set(map(type, histories)):
+            raise NextpageError('A history is a list of pages, as in ["/", "/docs"], not one string.')
+        offsets = np.array([0, *accumulate(map(len, histories))])
+        page = np.fromiter(map(self.__getitem__, chain.from_iterable(histories)), np.int32, offsets[-1])
+        _clean(page, offsets, self.folds)
+        return page, offsets[:-1], offsets[1:]
+
+    def __missing__(self, url: str) -> int:
+        if not isinstance(url, str):
+            raise NextpageError(f"A page is named by a string, not by {url!r}.")
+        if len(self) >= _SPELLINGS_KEPT:
+            self.clear()
+        key = url if url in self.pages.ids else self.pages.identity.key(url)
+        self[url] = page = _EXCLUDED if key is None else self.pages.ids.get(key, NONE)
+        return page
+
+
+@hot_kernel
+def _clean(page: Ids, offsets: Positions, fold: bool) -> None:
+    start = kept = 0
+    for history in range(1, len(offsets)):
+        first = kept
+        for at in range(start, offsets[history]):
+            reload = fold and kept > first and page[at] == page[kept - 1] != NONE
+            if page[at] != _EXCLUDED and not reload:
+                page[kept] = page[at]
+                kept += 1
+        start, offsets[history] = offsets[history], kept
