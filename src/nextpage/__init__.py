@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from nextpage.errors import NextpageError as NextpageError
+    from nextpage.evaluation.scores import evaluate as evaluate
     from nextpage.models.base import Model as Model
     from nextpage.models.catalog import learn as learn
     from nextpage.models.catalog import load as load
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "NextpageError": "errors",
+    "evaluate": "evaluation.scores",
     "Model": "models.base",
     "Prediction": "models.predictions",
     "learn": "models.catalog",

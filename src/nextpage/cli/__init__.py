@@ -12,6 +12,9 @@ from nextpage.cli import output
 from nextpage.errors import NextpageError
 
 COMMANDS: list[str] = [
+    "learn",
+    "predict",
+    "evaluate",
 ]
 
 app = typer.Typer(

@@ -1,0 +1,1 @@
+"""A model and `Sessions` in, scores out. Knows nothing of any one model."""

@@ -62,6 +62,9 @@ class Model(ABC):
         """The chance that the visitor opens no further page."""
         return float(self.rank(*self._lookup.encode((history,)), 1).exit[0])
 
+    def knows(self, url: str) -> bool:
+        return self._lookup[url] >= 0
+
     def merge(self, other: Self) -> Self:
         """Add the counts of a model with the same name and options that learned from other sessions."""
         if not self.mergeable:
@@ -97,6 +100,10 @@ class Model(ABC):
             return sessions
         self._lookup.clear()
         return replace(sessions, pages=self.pages, page=self.pages.absorb(sessions.pages)[sessions.page])
+
+    def encode(self, history: Sequence[str]) -> Ids:
+        page, _, (stop,) = self._lookup.encode((history,))
+        return page[:stop]
 
     def rank(self, page: Ids, starts: Positions, stops: Positions, top: int) -> Ranking:
         """Predict for each history `page[starts[i]:stops[i]]`, in which NONE is an unknown page."""

@@ -1,0 +1,52 @@
+"""Hits and calibration on the public sets: the first 80% of sessions teach, and the rest test."""
+
+from pathlib import Path
+
+from benchmarks.common import SETS, sequences, table
+from nextpage import evaluate
+from nextpage.evaluation.replay import frozen
+from nextpage.evaluation.scores import Scores, score
+from nextpage.evaluation.split import split
+from nextpage.models.catalog import MODELS, learn
+
+
+def hits(scores: Scores) -> str:
+    return " / ".join(f"{100 * share:.1f}" for share in scores.hits.values())
+
+
+def run(data: Path) -> None:
+    sets = [sequences(data, name) for name in SETS]
+    scores = {model: [evaluate(sessions, model) for sessions in sets] for model in MODELS}
+    rows = [[f"`{model}`", *map(hits, row)] for model, row in scores.items()]
+    rows.append(["`blend`, online", *(hits(evaluate(sessions, online=True)) for sessions in sets)])
+    table(["Top 1 / 3 / 10, %", *SETS], rows)
+
+    table(
+        ["`blend`", *SETS],
+        [
+            ["Top 3, 95% interval", *("{:.1%} to {:.1%}".format(*s.interval[3]) for s in scores["blend"])],
+            ["Calibration error, top guess", *(f"{s.calibration:.3f}" for s in scores["blend"])],
+            ["Calibration error, exit", *(f"{s.exit_calibration:.3f}" for s in scores["blend"])],
+            ["Nodes", *(f"{s.nodes:,}" for s in scores["blend"])],
+        ],
+    )
+
+    rows = []
+    for size in (50, 200, 1000):
+        for label, trial in (("tested on the usual test part", _taught_few), ("split 80/20", _only_few)):
+            pairs = [
+                [100 * trial(sessions, size, model) for model in ("blend", "markov")] for sessions in sets
+            ]
+            rows.append(
+                [f"First {size:,} sessions, {label}", *("{:.1f} / {:.1f}".format(*pair) for pair in pairs)]
+            )
+    table(["Top 3, `blend` / `markov`", *SETS], rows)
+
+
+def _taught_few(sessions, size: int, name: str) -> float:
+    model = learn(sessions[:size], name)
+    return score(model, frozen(model, split(sessions)[1])).hits[3]
+
+
+def _only_few(sessions, size: int, name: str) -> float:
+    return evaluate(sessions[:size], name).hits[3]

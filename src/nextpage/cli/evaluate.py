@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nextpage.cli import output
+from nextpage.cli.modelling import Assignments, options_of
+from nextpage.cli.reading import Logs, reads_logs
+from nextpage.sessions.settings import Settings
+
+if TYPE_CHECKING:
+    from nextpage.evaluation.scores import Scores
+
+
+@reads_logs
+def evaluate(
+    logs: Logs,
+    settings: Settings,
+    models: Annotated[
+        list[str] | None,
+        Option("--model", metavar="NAME", help="A method, or all. Repeatable. [default: blend]"),
+    ] = None,
+    assignments: Assignments = None,
+    online: Annotated[bool, Option("--online", help="Learn each session once it has been scored.")] = False,
+    train: Annotated[float, Option(metavar="SHARE", help="The share of sessions to learn from first.")] = 0.8,
+    json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
+    out: Annotated[
+        Path | None,
+        Option("-o", "--output", metavar="FILE", help="Write the table as CSV, JSON Lines or Parquet."),
+    ] = None,
+) -> None:
+    """Score models on later sessions that they have not seen."""
+    import polars as pl
+
+    from nextpage.evaluation import scores
+    from nextpage.models.catalog import choose
+    from nextpage.sessions.read import read
+
+    chosen = choose(models or [], options_of(assignments))
+    sessions = read(logs, settings)
+    results = [
+        scores.evaluate(sessions, name, online=online, train=train, **options) for name, options in chosen
+    ]
+    if out:
+        output.save(pl.DataFrame([result.figures() for result in results]), out)
+    if json:
+        output.json_lines(result.figures() for result in results)
+    elif not out:
+        output.say(f"{results[0].cases:,} clicks in the last {1 - train:.0%} of {len(sessions):,} sessions.")
+        output.say()
+        rows = [_cells(result) for result in results]
+        output.table(list(rows[0]), [list(row.values()) for row in rows])
+
+
+def _cells(scores: "Scores") -> dict[str, str]:
+    low, high = scores.interval[3]
+    return {
+        "model": scores.model.name,
+        "top 1": f"{scores.hits[1]:.1%}",
+        "top 3": f"{scores.hits[3]:.1%}",
+        "(95% sure)": f"({low * 100:.1f}–{high * 100:.1f})",
+        "top 10": f"{scores.hits[10]:.1%}",
+        "MRR": f"{scores.mrr:.3f}",
+        "precision": f"{scores.precision:.1%}",
+        "applicability": f"{scores.applicability:.1%}",
+        "hit rate": f"{scores.hit_rate:.1%}",
+        "calibration": f"{scores.calibration:.3f}",
+        "nodes": f"{scores.nodes:,}",
+        "learn": f"{scores.learn_seconds:.2f} s",
+        "predict": f"{scores.predict_seconds / len(scores.replay.view) * 1e6:.1f} µs",
+    }

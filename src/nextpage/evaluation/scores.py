@@ -1,0 +1,113 @@
+"""How good a model's predictions were on sessions that it had not seen."""
+
+import time
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextpage.counting.contexts import Floats
+from nextpage.counting.store import NONE
+from nextpage.errors import NextpageError
+from nextpage.evaluation import replay as replays
+from nextpage.evaluation.replay import Replay
+from nextpage.evaluation.split import TRAIN_SHARE, split
+from nextpage.models.base import Model
+from nextpage.models.catalog import DEFAULT, kind_of
+from nextpage.sessions.sessions import Sessions
+
+TOPS = (1, 3, 10)
+_RESAMPLES = 500
+_MOST_BLOCKS = 2000
+_BINS = 10
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A case is a page view that follows another. An unknown page, or no answer, is a miss."""
+
+    cases: int
+    hits: dict[int, float]
+    """The share of cases whose page was among the first k guesses."""
+    interval: dict[int, tuple[float, float]]
+    """95% confidence in `hits`, from resampling sessions."""
+    mrr: float
+    """The mean of 1 / rank, over ten guesses."""
+    applicability: float
+    """The share of cases with any answer."""
+    precision: float
+    """The share of those whose page was among ten guesses."""
+    hit_rate: float
+    """Applicability times precision."""
+    calibration: float
+    """The mean gap between the top guess's probability and how often it was right."""
+    exit_calibration: float
+    nodes: int
+    learn_seconds: float
+    predict_seconds: float
+    model: Model = field(repr=False)
+    replay: Replay = field(repr=False)
+
+    def figures(self) -> dict[str, object]:
+        """The scores as one flat record."""
+        record: dict[str, object] = {"model": self.model.name}
+        for top, (low, high) in self.interval.items():
+            record |= {f"hits_{top}": self.hits[top], f"hits_{top}_low": low, f"hits_{top}_high": high}
+        return record | {name: value for name, value in vars(self).items() if isinstance(value, int | float)}
+
+
+def evaluate(
+    sessions: Sessions,
+    model: str = DEFAULT,
+    *,
+    online: bool = False,
+    train: float = TRAIN_SHARE,
+    **options: object,
+) -> Scores:
+    """Learn from the first sessions and score the rest: frozen, or learning each once it is scored."""
+    learner = kind_of(model)(**options)
+    earlier, later = split(sessions, train)
+    started = time.perf_counter()
+    replay = (replays.online if online else replays.frozen)(learner.update(earlier), later, max(TOPS))
+    return score(learner, replay, time.perf_counter() - started - replay.seconds)
+
+
+def score(model: Model, replay: Replay, learn_seconds: float = 0.0) -> Scores:
+    clicked = replay.clicked
+    if not clicked.any():
+        raise NextpageError(
+            "There is nothing to score, as no later session has a second page: use a longer log."
+        )
+    hit, answered = replay.hit[clicked], replay.ranking.page[clicked, 0] != NONE
+    within = {top: hit[:, :top].any(axis=1) for top in TOPS}
+    return Scores(
+        cases=len(hit),
+        hits={top: float(right.mean()) for top, right in within.items()},
+        interval={top: _interval(right, replay.session[clicked]) for top, right in within.items()},
+        mrr=float((hit / np.arange(1, hit.shape[1] + 1)).sum() / len(hit)),
+        applicability=float(answered.mean()),
+        precision=float(hit.sum() / max(1, answered.sum())),
+        hit_rate=float(hit.sum() / len(hit)),
+        calibration=calibration_error(replay.ranking.probability[clicked, 0][answered], hit[answered, 0]),
+        exit_calibration=calibration_error(replay.ranking.exit, ~clicked),
+        nodes=model.nodes,
+        learn_seconds=learn_seconds,
+        predict_seconds=replay.seconds,
+        model=model,
+        replay=replay,
+    )
+
+
+def calibration_error(chances: Floats, happened: NDArray[np.bool_]) -> float:
+    """The mean gap between chance and outcome, over ten bins of equal count."""
+    bins = np.array_split((chances - happened)[np.argsort(chances, kind="stable")], _BINS)
+    return float(sum(abs(gaps.sum()) for gaps in bins) / max(1, len(chances)))
+
+
+def _interval(right: NDArray[np.bool_], session: NDArray[np.int64]) -> tuple[float, float]:
+    """Resample whole sessions, as the clicks of one are not independent. Many are first dealt into blocks."""
+    block = np.cumsum(np.diff(session, prepend=session[0]) > 0) % _MOST_BLOCKS
+    hits, cases = np.bincount(block, right), np.bincount(block)
+    drawn = np.random.default_rng(0).integers(len(cases), size=(_RESAMPLES, len(cases)))
+    low, high = np.quantile(hits[drawn].sum(axis=1) / cases[drawn].sum(axis=1), [0.025, 0.975])
+    return float(low), float(high)

@@ -1,0 +1,43 @@
+"""Splitting sessions in time, so that nothing learned comes after anything tested."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nextpage.errors import NextpageError
+from nextpage.sessions.sessions import Sessions, offsets_of
+
+TRAIN_SHARE = 0.8
+
+
+def split(sessions: Sessions, share: float = TRAIN_SHARE) -> tuple[Sessions, Sessions]:
+    """The first sessions, as they stood when the next one began, and all the sessions from that one on."""
+    earlier, later, late = _cut(sessions, share)
+    on_time = np.append(0, np.cumsum(~late))[earlier.offsets]
+    cut_short = np.diff(on_time) < earlier.lengths
+    stood = replace(
+        earlier,
+        page=earlier.page[~late],
+        time=earlier.time[~late],
+        context_only=earlier.context_only[~late],
+        offsets=offsets_of(np.diff(on_time)),
+        ended=earlier.ended & ~cut_short,
+    )
+    return stood, later
+
+
+def overhang(sessions: Sessions, share: float = TRAIN_SHARE) -> Sessions:
+    """What `split` leaves out: the rest of the sessions that were still open, with their start as context."""
+    earlier, _, late = _cut(sessions, share)
+    return replace(earlier, context_only=earlier.context_only | ~late)[late[earlier.offsets[1:] - 1]]
+
+
+def _cut(sessions: Sessions, share: float) -> tuple[Sessions, Sessions, NDArray[np.bool_]]:
+    if not 0 <= share < 1:
+        raise NextpageError(f"The share of sessions to learn from must be from 0 to below 1, not {share}.")
+    first = int(len(sessions) * share)
+    earlier, later = sessions[:first], sessions[first:]
+    late = earlier.time > later.time[0] if len(later) else np.zeros(0, np.bool_)
+    late[earlier.offsets[:-1]] = False
+    return earlier, later, late
