@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from nextpage.models.catalog import learn as learn
     from nextpage.models.catalog import load as load
     from nextpage.models.predictions import Prediction as Prediction
+    from nextpage.sessions.read import read as read
     from nextpage.sessions.sessions import Sessions as Sessions
 
 _HOMES = {
@@ -22,6 +23,7 @@ _HOMES = {
     "Prediction": "models.predictions",
     "learn": "models.catalog",
     "load": "models.catalog",
+    "read": "sessions.read",
     "Sessions": "sessions.sessions",
 }
 __all__ = list(_HOMES)

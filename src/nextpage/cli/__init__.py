@@ -15,6 +15,7 @@ COMMANDS: list[str] = [
     "learn",
     "predict",
     "evaluate",
+    "sessions",
 ]
 
 app = typer.Typer(

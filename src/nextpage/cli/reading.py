@@ -30,11 +30,11 @@ _OPTIONS = {
     "timeout": _option(float, "--timeout", "MINUTES", "The idle time that ends a session. [default: 30]"),
     "adaptive": _option(bool, "--adaptive", None, "End sessions by each page's usual viewing time."),
     "proxies": _option(int, "--proxies", "N", "Proxies in front of the server. [default: as the log shows]"),
-    "log_format": _option(str, "--log-format", "TEXT", "Your nginx log_format or Apache LogFormat."),
+    "format": _option(str, "--format", "TEXT", "Your nginx log_format or Apache LogFormat."),
     "columns": _option(
         list[str], "--column", "ROLE=NAME", "A table's visitor, session, time or page column."
     ),
-    "time_format": _option(str, "--time-format", "TEXT", "How a table spells times, as in '%d/%m/%Y %H:%M'."),
+    "dates": _option(str, "--dates", "ORDER", "How a table spells dates: dmy, mdy or a strftime pattern."),
 }
 
 

@@ -1,24 +1,129 @@
-"""Which URLs are the same page."""
+"""Which URLs are the same page. Plain Python, because models apply it to every history they are given."""
 
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
+from urllib.parse import quote, unquote_to_bytes
+
+_NEVER_CHOOSES = re.compile(
+    # Campaigns and clicks.
+    r"(utm|mtm|pk|piwik|matomo|hsa|mc|ga|gad|fb|vero|oly|at|ns|wt)[_.].*|_(ga|gl|hs.*|openstat|ke|kx)|__hs.*"
+    r"|.*cli?c?k?_?id|[gw]braid|gclsrc|srsltid|igsh(id)?|mkt_tok|s_k?w?cid|ef_id|cmpid|epik|spm|trk|amp"
+    r"|ref(err?er|_src|_url)?|fbp|fbc"
+    # Cache busters, and the way back.
+    r"|_|cb|cache_?bust(er)?|no_?cache|rand(om)?|rnd|timestamp|replytocom|redirect(_?(to|ur[il]))?"
+    r"|return_?(to|url)|next|continue"
+    # Whatever names or admits a visitor.
+    r"|.*sess(ion)?_?id|sid|session|cfid|.*(token|nonce|secret|signature|passw(or)?d|e-?mail)|csrf.*|sig"
+    r"|api_?key|auth|jwt|otp|pwd|ip|(visitor|client|device|subscriber)_?id",
+    re.IGNORECASE,
+)
+_PERSONAL = re.compile(r"(@|%40)[\w-]+\.\w|=eyJ")  # An e-mail address or a JSON web token, under any name.
+_PLAIN = re.compile(r"(/[\w~-][\w.~-]*)*/?", re.ASCII).fullmatch
+_ORIGIN = re.compile(r"^https?://[^/?#]*", re.IGNORECASE)
+_PATH_SESSION = re.compile(r";\w*sess\w*=[^/]*|/\([SAF]\(\w+\)\)", re.IGNORECASE)
+_INDEXES = tuple(f"/{stem}.{end}" for stem in ("index", "default") for end in ("html", "htm", "php", "aspx"))
+_ESCAPED = re.compile(r"(?:%(?!2[5BbFf63]|3[DdFfBb])[0-9A-Fa-f]{2})+")  # But not those of % + / & # = ? ;
+_SAFE = "%/:=&?#+@!$'()*,;[]|"
 
 
 @dataclass(frozen=True)
 class Identity:
-    """A site's rules for naming pages. They travel with its page table, into the model file."""
+    """A site's rules for naming pages. They travel with its page table, into the model file.
+
+    In a pattern, `*` stands for anything and `:name` for one part of a path.
+    """
+
+    tidy: bool = False
+    """Names are URLs, whose spellings are merged. Otherwise they are taken exactly as given."""
+    keep_parameters: tuple[str, ...] = ()
+    drop_parameters: tuple[str, ...] = ()
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    group: tuple[str, ...] = ()
 
     def key(self, url: str) -> str | None:
         """The name that all spellings of this page share, or None if the page is excluded."""
-        return url
+        if self.tidy:
+            url = _trimmed(url) if _PLAIN(url) else _canonical(self.spelling(url))
+        if not (self.include or self.exclude or self.group):
+            return url
+        include, exclude, group = self._patterns
+        if exclude(url) or (self.include and not include(url)):
+            return None
+        return self.group[found.lastindex - 1] if (found := group(url)) and found.lastindex else url
+
+    def spelling(self, url: str) -> str:
+        """The URL as it was requested, less what does not choose the page. A browser can fetch it."""
+        if not self.tidy or _PLAIN(url):
+            return url
+        rest, _, fragment = url.partition("#")
+        if (local := _ORIGIN.sub("", rest)) != rest or not rest:
+            rest = "/" + local.removeprefix("/")
+        path, _, query = rest.partition("?")
+        if path.startswith("/"):
+            # A browser would take what follows // or /\ for another site's name.
+            path = re.sub("//+", "/", _PATH_SESSION.sub("", path).replace("\\", "%5C")) or "/"
+        query = "&".join(filter(self._chooses, query.replace("&amp;", "&").split("&")))
+        route = "#" + fragment.partition("?")[0] if fragment.startswith(("/", "!/")) else ""
+        return path + (query and "?" + query) + route
 
     def merge(self, newer: Self) -> Self:
-        """The rules of a table that has absorbed a newer one."""
-        return newer
+        """The rules of a table that has absorbed a newer one. A parameter once dropped stays dropped."""
+        if newer in (self, Identity()):
+            return self
+        return replace(newer, drop_parameters=tuple(sorted({*self.drop_parameters, *newer.drop_parameters})))
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        return cls(**saved)
+        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()})
+
+    def _chooses(self, pair: str) -> bool:
+        if (name := parameter(pair)) in self.keep_parameters:
+            return bool(pair)
+        dropped = name in self.drop_parameters or _NEVER_CHOOSES.fullmatch(name or pair)
+        return bool(pair) and not (dropped or _PERSONAL.search(pair))
+
+    @cached_property
+    def _patterns(self) -> list[Any]:
+        return [
+            re.compile("|".join(f"({self._regex(pattern)})" for pattern in patterns) or "(?!)").fullmatch
+            for patterns in (self.include, self.exclude, self.group)
+        ]
+
+    def _regex(self, pattern: str) -> str:
+        pattern = _canonical(pattern) if self.tidy else pattern
+        folder = pattern.endswith("/*")  # /docs/* takes in /docs/ itself, whose key has no slash.
+        pieces = [
+            re.sub(r"(?<=[/=]):\w+", "[^/?&]+", re.escape(piece))
+            for piece in pattern.removesuffix("/*").split("*")
+        ]
+        # Atomic groups find each inner piece once, so that no URL can make the search explode.
+        inner = "".join(f"(?>.*?{piece})" for piece in pieces[1:-1])
+        last = f".*{pieces[-1]}" if len(pieces) > 1 else ""
+        return f"(?s:{pieces[0]}{inner}{last}(?:[{'/' * folder}?&].*)?)"
+
+
+def parameter(pair: str) -> str:
+    """The name in `name=value`. A bare word, as in `?apollo`, is a value with the empty name."""
+    return pair.partition("=")[0] if "=" in pair else ""
+
+
+def _trimmed(path: str) -> str:
+    if path.lower().endswith(_INDEXES):
+        path = path.rpartition("/")[0]
+    return path.removesuffix("/") or "/"
+
+
+def _canonical(url: str) -> str:
+    """One way to escape characters, and one order of parameters."""
+    if not url.startswith("/"):
+        return url  # A title or a screen's name, from an analytics table.
+    url = quote(url, _SAFE, errors="replace")
+    url = _ESCAPED.sub(lambda run: quote(unquote_to_bytes(run[0]), _SAFE), url)
+    path, _, query = re.sub("%[0-9a-fA-F]{2}", lambda escape: escape[0].upper(), url).partition("?")
+    return _trimmed(path) + (query and "?" + "&".join(sorted(query.replace("+", "%20").split("&"))))

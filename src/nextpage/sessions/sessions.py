@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextpage.errors import NextpageError
+from nextpage.sessions.audit import Audit
 from nextpage.sessions.pages import FACTS, Pages
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Sessions:
     """Per session: the visitor was seen to leave. A session cut off by the end of the log is no exit."""
     attributes: "pl.DataFrame | None" = None
     """Per session: text columns such as referrer and device. Never an address or an id."""
+    audit: Audit | None = None
+    """What was read, kept and dropped, where the sessions come from a log."""
 
     @classmethod
     def from_lists(cls, sessions: Iterable[Sequence[str]]) -> Self:
@@ -75,6 +78,25 @@ class Sessions:
 
     def __repr__(self) -> str:
         return f"<{len(self):,} sessions, {self.views:,} page views, {len(self.pages):,} pages>"
+
+    def to_frame(self) -> "pl.DataFrame":
+        """A row for each session: `pages`, `start` and `seconds` where times are known, `ended`, attributes."""
+        import polars as pl
+
+        viewed = ~self.context_only
+        session = np.repeat(np.arange(len(self)), self.lengths)[viewed]
+        urls = pl.Series(self.pages.urls, dtype=pl.String).gather(self.page[viewed])
+        lists = pl.DataFrame({"session": session, "pages": urls}).group_by("session", maintain_order=True)
+        listed = np.bincount(session, minlength=len(self)) > 0
+        frame = lists.agg("pages").drop("session")
+        if self.time.any():
+            first, last = self.time[self.offsets[:-1]][listed], self.time[self.offsets[1:] - 1][listed]
+            start = pl.Series(first).cast(pl.Datetime("us", "UTC"))
+            frame = frame.with_columns(start=start, seconds=(last - first) / 1e6)
+        frame = frame.with_columns(ended=self.ended[listed])
+        if self.attributes is None:
+            return frame
+        return frame.hstack(self.attributes.filter(listed).drop(frame.columns, strict=False))
 
     @property
     def views(self) -> int:

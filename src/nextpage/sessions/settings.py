@@ -9,14 +9,11 @@ from typing import Any, Self
 
 from nextpage.errors import NextpageError
 from nextpage.files import PathLike
+from nextpage.logs.layout import Layout
+from nextpage.sessions.audit import BEHAVIOURAL, OPTIONAL
+from nextpage.sessions.identity import Identity
 
 FILE = "nextpage.toml"
-
-BEHAVIOURAL = ("robots-txt", "scanner", "too-fast", "monitor", "no-assets", "not-a-page")
-"""The rules that judge by what clients did, which `keep = ["behaviour"]` switches off together."""
-
-OPTIONAL = ("crawler", "asset", "download", "feed", "admin", "background", "prefetch", "reload", *BEHAVIOURAL)
-"""The rules that can be switched off."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Settings:
     timeout: float = 30.0
     """Idle minutes that end a session."""
     adaptive: bool = False
-    """End sessions sooner after pages that are usually left quickly."""
+    """End sessions by each page's mean viewing time, where enough views show it."""
     host: str | None = None
     """The site to read where lines name several. By default the busiest."""
     proxies: int | None = None
@@ -38,11 +35,12 @@ class Settings:
     group: tuple[str, ...] = ()
     keep_parameters: tuple[str, ...] = ()
     drop_parameters: tuple[str, ...] = ()
-    log_format: str | None = None
+    format: str | None = None
     """An nginx `log_format` or Apache `LogFormat`, where the format is not recognised."""
     columns: Mapping[str, str] = field(default_factory=dict)
     """A table's own names for `visitor`, `session`, `time` and `page`."""
-    time_format: str | None = None
+    dates: str | None = None
+    """How a table spells dates: `dmy`, `mdy` or a strftime pattern."""
     prefetch: Mapping[str, Any] = field(default_factory=dict)
     """The `[prefetch]` table, which reading leaves to those who write hints."""
 
@@ -85,6 +83,16 @@ class Settings:
             if value is not None:
                 changes[name] = _checked(name, value, kinds[name])
         return replace(self, **changes)
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.format, self.columns, self.dates)
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(
+            True, self.keep_parameters, self.drop_parameters, self.include, self.exclude, self.group
+        )
 
     def applies(self, rule: str) -> bool:
         return rule not in self.keep and not (rule in BEHAVIOURAL and "behaviour" in self.keep)

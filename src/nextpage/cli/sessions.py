@@ -1,0 +1,58 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from nextpage.cli import output
+from nextpage.cli.reading import Logs, reads_logs
+from nextpage.sessions.settings import Settings
+
+if TYPE_CHECKING:
+    from nextpage.sessions.audit import Audit
+
+_EXAMPLE_WIDTH = 48
+
+
+@reads_logs
+def sessions(
+    logs: Logs,
+    settings: Settings,
+    out: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Export to .csv, .jsonl or .parquet.")
+    ] = None,
+    json: Annotated[bool, Option("--json", help="Print the sessions as JSON Lines.")] = False,
+) -> None:
+    """Show what was kept, what was dropped and why."""
+    from polars import selectors
+
+    from nextpage.sessions.read import read
+
+    found = read(logs, settings)
+    if out:
+        output.save(found.to_frame(), out)
+    if json:
+        output.json_lines(
+            found.to_frame()
+            .with_columns(selectors.temporal().dt.to_string("iso:strict"))
+            .iter_rows(named=True)
+        )
+    elif found.audit:
+        _account(found.audit)
+        output.say(f"{len(found):,} sessions, {found.views:,} page views, {len(found.pages):,} pages.")
+
+
+def _account(audit: "Audit") -> None:
+    def row(reason: str, lines: int) -> list[str]:
+        example = next(iter(audit.examples.get(reason, [])), "")
+        shown = example if len(example) <= _EXAMPLE_WIDTH else example[: _EXAMPLE_WIDTH - 3] + "..."
+        meaning = "people's page views" if reason == "kept" else audit.reasons.get(reason, "")
+        return [reason, f"{lines:,}", f"{lines / audit.lines:.1%}", meaning, shown]
+
+    rows = [row(reason, lines) for reason, lines in [*audit.rows(), ("read", audit.lines)]]
+    output.table(["", "Lines", "Share", "What they are", "Example"], rows)
+    output.say()
+    for why in dict.fromkeys(audit.stood_down.values()):
+        rules = ", ".join(rule for rule, cause in audit.stood_down.items() if cause == why)
+        output.say(f"Not applied ({why}): {rules}.")
+    for note in audit.notes + (audit.prefetch.lines() if audit.prefetch else []):
+        output.say(note)

@@ -1,0 +1,89 @@
+"""The names of the cleaning rules, and the account of what each one dropped."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Self
+
+from nextpage.sessions.measured import Measured
+
+REASONS = {
+    "asset": "images, styles, scripts and fonts",
+    "method": "not a GET",
+    "prefetch": "loaded ahead by the browser",
+    "redirect": "sent elsewhere",
+    "failed": "answered with an error",
+    "download": "files and media",
+    "feed": "feeds and sitemaps",
+    "admin": "admin pages and probes for them",
+    "background": "ajax, frames and image-map clicks",
+    "crawler": "robots that give their name",
+    "other-site": "for another host",
+    "prefetch-signal": "nextpage's own hints and signals",
+    "prefetched": "fetched ahead on nextpage's hints",
+    "no-agent": "clients with no user agent",
+    "robots-txt": "clients that read robots.txt",
+    "scanner": "clients that mostly probe or fail",
+    "too-fast": "clients faster than any reader",
+    "monitor": "clients that poll a few pages",
+    "no-assets": "clients that load no assets",
+    "no-links": "clients that roam without following links",
+    "not-a-page": "URLs that behave like ajax or feeds",
+    "maybe-prefetched": "bursts of links that nobody went on from",
+    "excluded": "left out by the settings",
+    "reload": "the same page again",
+}
+"""Every rule that drops requests, in order. A request counts under the first that takes it."""
+
+BEHAVIOURAL = (
+    *("no-agent", "robots-txt", "scanner", "too-fast", "monitor", "no-assets", "no-links", "not-a-page"),
+    "maybe-prefetched",
+    "one-off",  # Drops query parameters, not requests.
+)
+"""The rules that judge by what clients did, which `keep = ["behaviour"]` switches off together."""
+
+OPTIONAL = (
+    *("asset", "prefetch", "download", "feed", "admin", "background", "crawler", "other-site", "reload"),
+    *BEHAVIOURAL,
+)
+"""The rules that can be switched off. The others define a page view, or have a setting of their own."""
+
+EXAMPLES = 3
+
+
+@dataclass
+class Audit:
+    """Lines read = page views kept + dropped, by reason. Audits of pieces add up to that of the whole."""
+
+    lines: int = 0
+    kept: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+    """By rule, or by the reader's reason for a line that held no request, such as `unreadable`."""
+    stood_down: dict[str, str] = field(default_factory=dict)
+    """The rules that were not applied, and why."""
+    notes: list[str] = field(default_factory=list)
+    prefetch: Measured = field(default_factory=Measured)
+    """What the signals of a site that prefetches say that it gained."""
+    examples: dict[str, list[str]] = field(default_factory=dict, repr=False)
+    """Private, unlike all of the above: raw lines, URLs and agents, for the owner's terminal alone."""
+
+    reasons = REASONS
+
+    @property
+    def unreadable(self) -> int:
+        return self.dropped["unreadable"]
+
+    def rows(self) -> list[tuple[str, int]]:
+        """What became of the lines, the kept ones first. The numbers add up to `lines`."""
+        ranked = sorted(self.dropped.items(), key=lambda row: (-row[1], row[0]))
+        return [("kept", self.kept), *ranked]
+
+    def __iadd__(self, other: "Audit") -> Self:
+        self.lines += other.lines
+        self.kept += other.kept
+        self.dropped += other.dropped
+        self.prefetch += other.prefetch
+        self.stood_down |= other.stood_down
+        self.notes = list(dict.fromkeys(self.notes + other.notes))
+        for reason, shown in other.examples.items():
+            self.examples[reason] = list(dict.fromkeys(self.examples.get(reason, []) + shown))[:EXAMPLES]
+        return self

@@ -1,0 +1,129 @@
+"""The rules that judge clients and URLs by what they do. Each says which views it drops, or why it cannot."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nextpage.sessions.audit import Audit
+from nextpage.sessions.evidence import ENOUGH, Evidence
+from nextpage.sessions.reduction import RULE, Role, Verdicts
+from nextpage.sessions.settings import Settings
+from nextpage.sessions.trails import SECOND, Trails
+
+Mask = NDArray[np.bool_]
+
+_BURSTS = ((15, 10), (100, 200))  # So many new pages in so many seconds.
+_POLLS = 12
+_PROBES = 4
+_LONG_VISIT = 25  # Distinct pages. Nobody's cache holds the pictures of so many.
+
+
+def judge(trails: Trails, evidence: Evidence, settings: Settings, audit: Audit) -> Verdicts:
+    verdict = np.zeros(len(trails.views), np.uint8)
+    logged = ~trails.column("given")
+    if not logged.any():
+        return verdict
+    for name, rule in _RULES.items():
+        if settings.applies(name):
+            if isinstance(found := rule(trails, evidence), str):
+                audit.stood_down[name] = found
+            else:
+                verdict[found & logged & (verdict == 0)] = RULE[name]
+    return verdict
+
+
+def _no_agent(trails: Trails, evidence: Evidence) -> Mask | str:
+    return trails.views["nameless"].to_numpy() if evidence.has_agents else "the log has no user agents"
+
+
+def _robots_txt(trails: Trails, evidence: Evidence) -> Mask:
+    """Browser extensions read robots.txt too, but from a page."""
+    unprompted = (pl.col("role") == Role.ROBOTS) & (pl.col("source") == len(trails.urls) - 1)
+    return (trails.count_others(unprompted) > 0)[trails.visitor]
+
+
+def _scanner(trails: Trails, evidence: Evidence) -> Mask:
+    missed = (pl.col("role") == Role.MISS) & pl.col("status").is_between(400, 499)
+    probes = trails.count_others(missed | (pl.col("role") == Role.PROBE))
+    scans = (probes >= _PROBES) & (probes >= 2 * trails.count(trails.new_page))
+    return (scans & ~_loads_assets(trails) & (trails.count(trails.followed) < 2))[trails.visitor]
+
+
+def _too_fast(trails: Trails, evidence: Evidence) -> Mask:
+    visitor, time = trails.visitor[trails.new_page], trails.column("time")[trails.new_page]
+    fast = np.zeros(len(trails.views), np.bool_)
+    for pages, seconds in _BURSTS:
+        burst = (visitor[pages:] == visitor[:-pages]) & (time[pages:] - time[:-pages] <= seconds * SECOND)
+        fast[visitor[pages:][burst]] = True
+    return fast[trails.visitor]
+
+
+def _monitor(trails: Trails, evidence: Evidence) -> Mask:
+    """Views of the same few pages, on the beat, that no link led to."""
+    beat = (trails.gap >= 5 * SECOND) & ~trails.first & ~trails.new_page & ~trails.followed
+    beat &= np.abs(trails.gap - np.roll(trails.gap, 1)) <= trails.gap // 10 + SECOND
+    beats, paused = trails.count(beat), trails.count(trails.gap >= 5 * SECOND)
+    polls = (beats >= _POLLS) & (beats * 3 >= paused * 2) & (trails.count(trails.new_page) <= 3)
+    return (polls & ((trails.count(trails.step) == 0) | ~_loads_assets(trails)))[trails.visitor]
+
+
+def _no_assets(trails: Trails, evidence: Evidence) -> Mask | str:
+    """A person with a warm cache loads none either, so whoever shows a person's other habits is spared."""
+    totals, linked = evidence.totals, _links_are_logged(evidence)
+    loaders, among = ("following_loaders", "followers") if linked else ("loaders", "visitors")
+    if totals["loaders"] * 2 < totals["visitors"] and totals[loaders] * 2 < totals[among]:
+        return "few visitors load assets here, so a CDN may serve them"
+    if totals["loaders"] < ENOUGH:
+        return "too few visitors to tell"
+    views, pages = np.bincount(trails.visitor), trails.count(trails.new_page)
+    if linked:
+        origin = trails.views["origin"]
+        sent = ((origin != "") & ~origin.is_in(evidence.own_hosts)).fill_null(False).to_numpy()
+        cached = (trails.views["status"] == 304).fill_null(False).to_numpy() & trails.new_page
+        habits = trails.count(trails.followed | (sent & ~trails.step) | (cached & trails.first))
+        spared = (habits * 3 >= views) & (pages < _LONG_VISIT)
+    else:
+        spared = views < _LONG_VISIT
+    return (~_loads_assets(trails) & ~spared)[trails.visitor]
+
+
+def _no_links(trails: Trails, evidence: Evidence) -> Mask | str:
+    if not _links_are_logged(evidence):
+        return "referrers do not show the links taken"
+    linked = trails.count(trails.column("source") != len(trails.urls) - 1)
+    roams = (trails.count(trails.new_page) >= _LONG_VISIT // 2) & (linked == 0)
+    return (roams & ~_loads_assets(trails))[trails.visitor]
+
+
+def _not_a_page(trails: Trails, evidence: Evidence) -> Mask | str:
+    """No request ever comes from such a URL. A last page is like that too, but is neither polled nor instant."""
+    if not _links_are_logged(evidence) or evidence.totals["slow_steps"] * 5 < evidence.totals["followed"]:
+        return "referrers do not show the links taken"
+    views = pl.col("views")
+    automatic = (pl.col("instant") * 2 > views) | (views >= 5 * pl.col("visitors"))
+    condemned = (views >= ENOUGH) & ~pl.col("referred") & automatic
+    by_path, by_query = (evidence.lookup("subjects", condemned, buckets) for buckets in trails.subjects)
+    return (by_path + by_query > 0)[trails.column("url")]
+
+
+def _links_are_logged(evidence: Evidence) -> bool:
+    return evidence.totals["followers"] >= ENOUGH // 2 and evidence.full_referrers
+
+
+def _loads_assets(trails: Trails) -> Mask:
+    return trails.count_others(pl.col("role") >= Role.ASSET) > 0
+
+
+_RULES: dict[str, Callable[[Trails, Evidence], Mask | str]] = {
+    "no-agent": _no_agent,
+    "robots-txt": _robots_txt,
+    "scanner": _scanner,
+    "too-fast": _too_fast,
+    "monitor": _monitor,
+    "no-assets": _no_assets,
+    "no-links": _no_links,
+    "not-a-page": _not_a_page,
+    "maybe-prefetched": lambda trails, evidence: trails.views["doubtful"].to_numpy(),
+}

@@ -1,0 +1,100 @@
+"""Step 5: apply the rules to some whole visitors, in the light of the evidence about the whole site."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from nextpage.logs.schema import ATTRIBUTE_PREFIX
+from nextpage.sessions import signals
+from nextpage.sessions.audit import OPTIONAL, Audit
+from nextpage.sessions.behaviour import judge
+from nextpage.sessions.codes import encode
+from nextpage.sessions.cutting import cut, idle_limits, returns
+from nextpage.sessions.evidence import Evidence
+from nextpage.sessions.facts import gather_facts
+from nextpage.sessions.identity import Identity
+from nextpage.sessions.parts import Part
+from nextpage.sessions.reduction import RULE, record
+from nextpage.sessions.settings import Settings
+from nextpage.sessions.trails import Trails, changes, chosen_site, keys_of
+
+
+def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
+    audit = _preamble(trails, evidence, settings)
+    identity = settings.identity
+    if settings.applies("one-off"):
+        identity = replace(identity, drop_parameters=(*identity.drop_parameters, *evidence.one_off))
+    plain = identity == Identity(True, settings.keep_parameters, settings.drop_parameters)
+    keys = encode(trails.urls["key"] if plain else keys_of(trails.urls, identity))
+    page_of = np.where(keys.codes == len(keys.values) - 1, -1, keys.codes.astype(np.int32))
+    urls = trails.urls.with_columns(page=page_of, key=keys.spread(pl.first()))
+
+    verdict = judge(trails, evidence, settings, audit)
+    url = trails.column("url")
+    verdict[(verdict == 0) & (page_of[url] < 0)] = RULE["excluded"]
+    people = np.flatnonzero(verdict == 0)
+    limits = idle_limits(trails.urls["key"], evidence, settings)
+    views = trails.views.with_columns(page=page_of[url], limit=limits[url])[people]
+    sessions = cut(views, evidence.end, settings)
+    verdict[people[sessions.reload]] = RULE["reload"]
+    record(audit, verdict, trails.urls["url"].gather(url))
+    if audit.dropped[signals.AMBIGUOUS]:
+        audit.notes.append(signals.MISSING)
+    audit.kept = int(np.count_nonzero(verdict == 0))
+
+    own = [*evidence.own_hosts, *filter(None, [chosen_site(evidence, settings)])]
+    kept, session = views.filter(~sessions.reload), sessions.session[~sessions.reload]
+    inside = (kept["origin"].is_in([*own, ""]).fill_null(False) & evidence.full_referrers).to_numpy()
+    referrer, page = kept["source"].to_numpy(), kept["page"].to_numpy()
+    source = np.where(inside, page_of[referrer], -1)
+    known = evidence.lookup("subjects", pl.col("views"), trails.subjects[0]) > 0
+    returned = returns(session, page, source, known[referrer] & settings.applies("not-a-page"))
+    view = np.repeat(np.arange(len(kept)), 1 + returned)
+    inferred = ~np.roll(changes(view), -1)
+
+    starts = changes(session)
+    return Part(
+        views=kept.select("time", "order")[view].with_columns(
+            page=np.where(inferred, source[view], page[view]), context_only=inferred
+        ),
+        sessions=_describe(kept.filter(starts), own).with_columns(
+            length=np.bincount(session[view]), ended=sessions.ended
+        ),
+        keys=keys.values.head(-1),
+        facts=gather_facts(views, trails.others, urls, np.unique(referrer[returned]), identity),
+        identity=replace(identity, tidy=bool(trails.views["timed"].any())),
+        audit=audit,
+        unfinished=views["order"].filter(sessions.open[sessions.session]),
+    )
+
+
+def _preamble(trails: Trails, evidence: Evidence, settings: Settings) -> Audit:
+    """What was decided about the site as a whole."""
+    audit = Audit(stood_down={rule: "switched off" for rule in OPTIONAL if not settings.applies(rule)})
+    audit += trails.audit
+    site = chosen_site(evidence, settings)
+    if site and (others := [host for host in evidence.hosts if host != site]):
+        audit.examples["other-site"] = others[:10]
+    if evidence.proxies and settings.proxies is None:
+        audit.notes.append("The site is behind a proxy, so forwarded-for tells visitors apart.")
+    if not evidence.full_referrers and evidence.own_hosts:
+        audit.notes.append("Referrers name only the home page, so no returns are inferred from them.")
+    return audit
+
+
+def _describe(entries: pl.DataFrame, own: list[str]) -> pl.DataFrame:
+    """Sessions' attributes, from the first view of each."""
+    host = pl.first()
+    referrer = (
+        pl.when(host == "")
+        .then(pl.lit("(direct)"))
+        .when(host.is_in(own))
+        .then(pl.lit("(this site)"))
+        .when(host.str.contains(r"^[\d.]+$|^\["))
+        .then(pl.lit("(an address)"))
+        .otherwise(host)
+    )
+    attributes = {"@referrer": encode(entries["origin"]).spread(referrer), "@device": entries["device"]}
+    brought = {name: entries[name] for name in entries.columns if name.startswith(ATTRIBUTE_PREFIX)}
+    return entries.select("time", "order", **attributes | brought)

@@ -1,0 +1,154 @@
+"""What the log as a whole shows about a site: bounded, saveable, and the same however the log is split.
+
+Every table merges by sums, minima and maxima. Where its keys could be endless, it keeps those with the
+smallest hashes (a fair sample that does not depend on order), or counts into a fixed number of buckets.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nextpage.sessions.codes import combine
+
+BUCKETS = 1 << 18
+ENOUGH = 20
+"""Fewer cases than this prove nothing."""
+
+_CLIENTS, _HOSTS, _NAMES, _VALUES = 2048, 1000, 1000, 64
+_CHOOSING = (
+    r"(?i)^(p|page|paged?_?id|view|article|product|item|post|topic|t|f|cat(egory)?|slug|title|sku|v|id)$"
+)
+
+
+class _Table(NamedTuple):
+    keys: list[str]
+    merged: list[pl.Expr]
+    kept: pl.Expr = pl.lit(True)
+
+
+def _busiest() -> pl.Expr:
+    return pl.struct(-pl.col("views"), "host").rank("ordinal") <= _HOSTS
+
+
+_TABLES = {
+    "span": _Table(["all"], [pl.col("end").max()]),
+    "hosts": _Table(["host"], [pl.col("views").sum()], _busiest()),
+    "clients": _Table(
+        ["client"], [pl.col("hops").min(), pl.col("named").max()], pl.col("client").rank("dense") <= _CLIENTS
+    ),
+    "totals": _Table(["all"], [pl.exclude("all").sum()]),
+    "referrers": _Table(["host"], [pl.col("views", "followed").sum()], _busiest()),
+    "subjects": _Table(["bucket"], [pl.col("views", "visitors", "instant").sum(), pl.col("referred").max()]),
+    "stays": _Table(["bucket"], [pl.col("stays", "seconds").sum()]),
+    "values": _Table(
+        ["name", "value"],
+        [pl.col("visitors").sum(), pl.col("rank").first()],
+        (pl.col("value").rank("dense").over("name") <= _VALUES) & (pl.col("rank").rank("dense") <= _NAMES),
+    ),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`of_requests` takes any batch; `survey.survey` takes any set of whole visitors. Add up both kinds."""
+
+    tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    """Plain tables, to save as they are. They hold hashes of some clients, so keep them private."""
+
+    @classmethod
+    def of_requests(cls, views: pl.DataFrame, times: pl.Series) -> Self:
+        client = combine(views["address"].to_numpy(), views["agent"].to_numpy())
+        forwarded = pl.col("forwarded")
+        clients = views.select(
+            client=client,
+            hops=pl.when(forwarded != "").then(forwarded.str.count_matches(",", literal=True) + 1),
+            named=pl.col("agent") != 0,
+        )
+        if len(distinct := clients["client"].unique()) > _CLIENTS:
+            clients = clients.filter(pl.col("client") <= distinct.bottom_k(_CLIENTS).max())
+        return cls.of(
+            span=times.to_frame().select(all=0, end=pl.first().max()),
+            hosts=views.select("host").drop_nulls().with_columns(views=pl.lit(1, pl.Int64)),
+            clients=clients,
+        )
+
+    @classmethod
+    def of(cls, **tables: pl.DataFrame) -> Self:
+        merged = {}
+        for name, rows in tables.items():
+            table = _TABLES[name]
+            merged[name] = rows.group_by(table.keys).agg(table.merged).filter(table.kept).sort(table.keys)
+        return cls(merged)
+
+    @classmethod
+    def sum(cls, pieces: Iterable["Evidence"]) -> Self:
+        tables: dict[str, list[pl.DataFrame]] = {}
+        for piece in pieces:
+            for name, table in piece.tables.items():
+                tables.setdefault(name, []).append(table)
+        alone = {name: parts[0] for name, parts in tables.items()}
+        merged = cls.of(**{name: pl.concat(parts) for name, parts in tables.items() if len(parts) > 1})
+        return cls({**alone, **merged.tables})
+
+    def __add__(self, other: "Evidence") -> Self:
+        return self.sum([self, other])
+
+    @property
+    def end(self) -> int:
+        """The time of the last request."""
+        return int(self.tables["span"]["end"].item() or 0)
+
+    @cached_property
+    def hosts(self) -> list[str]:
+        """The sites that lines name, the busiest first."""
+        return self.tables["hosts"].sort(-pl.col("views"), "host")["host"].to_list()
+
+    @cached_property
+    def proxies(self) -> int:
+        """How many entries of forwarded-for the site's own proxies add.
+
+        Clients vote, not requests, so one that invents the header is outvoted however much it asks for.
+        """
+        hops = self.tables["clients"]["hops"]
+        return int(hops.drop_nulls().mode().sort()[0]) if hops.count() * 2 > len(hops) else 0
+
+    @cached_property
+    def has_agents(self) -> bool:
+        named = self.tables["clients"]["named"]
+        return bool(named.sum() * 2 > len(named))
+
+    @cached_property
+    def totals(self) -> dict[str, int]:
+        return self.tables["totals"].row(0, named=True)
+
+    @cached_property
+    def own_hosts(self) -> list[str]:
+        """The hosts in referrers that are this site: theirs is often the page that was viewed just before."""
+        return self.tables["referrers"].filter(pl.col("followed") * 10 >= pl.col("views"))["host"].to_list()
+
+    @cached_property
+    def full_referrers(self) -> bool:
+        """False where a referrer policy cuts the site's own referrers down to its home page."""
+        referred = self.tables["subjects"].filter(pl.col("views") >= ENOUGH)["referred"]
+        return len(referred) < 5 or bool(referred.sum() * 4 >= len(referred))
+
+    @cached_property
+    def one_off(self) -> list[str]:
+        """Parameters whose values hardly ever come up for a second visitor."""
+        shared = (pl.col("visitors") > 1).sum()
+        rare = (
+            self.tables["values"].group_by("name").agg(rare=(pl.len() >= ENOUGH) & (shared * 20 <= pl.len()))
+        )
+        return rare.filter("rare", ~pl.col("name").str.contains(_CHOOSING))["name"].sort().to_list()
+
+    def lookup(self, table: str, value: pl.Expr, buckets: NDArray[np.int64]) -> NDArray[np.int64]:
+        """A value for each of some buckets, or 0 where nothing is known."""
+        found = self.tables[table].select("bucket", value=value.cast(pl.Int64))
+        values = np.zeros(BUCKETS + 1, np.int64)
+        values[found["bucket"].to_numpy()] = found["value"].fill_null(0).to_numpy()
+        return values[buckets]

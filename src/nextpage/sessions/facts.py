@@ -1,0 +1,91 @@
+"""What is known of each page: gathered per spelling from any part of a log, and settled once at the end."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nextpage.sessions.identity import Identity
+from nextpage.sessions.pages import FACTS, Pages
+from nextpage.sessions.reduction import Role
+from nextpage.sessions.trails import SECOND
+
+_STATUSES = 1000
+_SUMS = ("views", "bytes", "weighed", "seconds", "clocked")
+_MERGED = (
+    pl.col(*_SUMS).sum(),
+    pl.col("visitors").bitwise_or(),
+    pl.col("latest", "redirected").max(),
+)
+
+
+def gather_facts(
+    views: pl.DataFrame,
+    others: pl.DataFrame,
+    urls: pl.DataFrame,
+    returns: NDArray[np.integer],
+    identity: Identity,
+) -> pl.DataFrame:
+    """A row for each key and spelling that people viewed, missed or returned to."""
+    status, size = pl.col("status").cast(pl.Int64).fill_null(0), pl.col("bytes")
+    # Time and status in one number, so that the latest status is a maximum and merges like the rest.
+    latest = pl.col("time") // 1000 * _STATUSES + status.replace(304, 200).clip(0, _STATUSES - 1)
+    whole = (status != 304) & (size > 0)
+    seen = views.select(
+        "url",
+        views=pl.lit(1, pl.Int64),
+        bytes=pl.when(whole).then(size),
+        weighed=whole.cast(pl.Int64),
+        seconds=pl.col("seconds").cast(pl.Float64),
+        clocked=pl.col("seconds").is_not_null().cast(pl.Int64),
+        visitors=np.uint64(1) << views["bit"].to_numpy().astype(np.uint64),
+        latest=latest,
+        redirected=False,
+    )
+    missed = _misses(views, others, urls).select("url", latest=latest, redirected=status // 100 == 3)
+    pieces = [seen.group_by("url").agg(_MERGED), missed, pl.DataFrame({"url": returns})]
+    facts = pl.concat(pieces, how="diagonal").group_by("url").agg(_MERGED)
+    named = urls.select("key", "url", "exact")[facts["url"]]
+    spellings = [url if exact else url and identity.spelling(url) for _, url, exact in named.iter_rows()]
+    return facts.with_columns(key=named["key"], url=pl.Series(spellings, dtype=pl.String)).drop_nulls("key")
+
+
+def settle(facts: pl.DataFrame, keys: pl.Series, identity: Identity) -> Pages:
+    """The table of these pages, each under its commonest spelling, with that spelling's status."""
+    spellings = facts.group_by("key", "url").agg(_MERGED)
+    spellings = spellings.sort(-pl.col("views"), pl.col("url").str.len_bytes(), "url")
+    pages = spellings.group_by("key").agg(
+        pl.col("url", "latest", "redirected").first(),
+        pl.col("visitors").bitwise_or(),
+        last_seen=pl.col("latest").max() // _STATUSES * 1000,
+        bytes=pl.col("bytes").sum() // pl.col("weighed").sum().clip(1),
+        seconds=pl.col("seconds").sum() / pl.col("clocked").sum().clip(1),
+    )
+    grouped = pl.col("key").is_in(list(identity.group))
+    pages = keys.to_frame("key").join(pages, on="key", how="left", maintain_order="left")
+    pages = pages.with_columns(
+        url=pl.when(grouped).then("key").otherwise("url"),
+        grouped=grouped,
+        status=pl.col("latest") % _STATUSES,
+    )
+    known = np.zeros(len(pages), FACTS)
+    for name in FACTS.names or ():
+        known[name] = pages[name].fill_null(strategy="zero").to_numpy()
+    return Pages(keys.to_list(), pages["url"].to_list(), known, identity)
+
+
+def _misses(views: pl.DataFrame, others: pl.DataFrame, urls: pl.DataFrame) -> pl.DataFrame:
+    """The redirects and failures that say something of a page, and not just of the client or the scheme."""
+    misses = others.filter(pl.col("role") == Role.MISS)
+    misses = misses.with_columns(page=urls["page"].gather(misses["url"])).sort("time")
+    theirs = views.select("visitor", "page", "time", arrived=True).join(misses, on="visitor", how="semi")
+    # Whoever gets the same page a moment later was only sent on to https, or to the final slash.
+    misses = misses.join_asof(
+        theirs.sort("time"),
+        on="time",
+        by=["visitor", "page"],
+        strategy="forward",
+        tolerance=10 * SECOND,
+        check_sortedness=False,
+    )
+    person = pl.col("visitor").is_in(theirs["visitor"].implode())
+    return misses.filter(pl.col("arrived").is_null(), person | pl.col("status").is_in([404, 410]))

@@ -1,0 +1,77 @@
+"""Step 6: join the cleaned parts of a log into `Sessions`, the same however the visitors were divided."""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from nextpage.logs.schema import ATTRIBUTE_PREFIX
+from nextpage.sessions.audit import Audit
+from nextpage.sessions.codes import encode
+from nextpage.sessions.facts import settle
+from nextpage.sessions.identity import Identity
+from nextpage.sessions.pages import Pages
+from nextpage.sessions.sessions import Sessions, offsets_of
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """The sessions of some visitors."""
+
+    views: pl.DataFrame
+    """`page` (a row of `keys`), `time`, `context_only` and the request's `order`, session after session."""
+    sessions: pl.DataFrame
+    """`length`, `ended`, the attributes, and the first view's `time` and `order`."""
+    keys: pl.Series
+    facts: pl.DataFrame
+    identity: Identity
+    audit: Audit
+    unfinished: pl.Series
+    """The `order` of each request in a session that may go on beyond the end of the log."""
+
+
+def assemble(parts: Sequence[Part], audit: Audit | None = None, known: Container[str] = ()) -> Sessions:
+    """Sessions in order of start, and pages in order of first view. `audit` is the sum from `reduce`.
+
+    Pages with a key in `known` are listed even if they were only missed, so that a model hears they are gone.
+    """
+    total = Audit()
+    for piece in (audit or Audit(), *(part.audit for part in parts)):
+        total += piece
+    keys = encode(pl.concat([part.keys for part in parts]))
+    firsts = offsets_of(np.array([len(part.keys) for part in parts]))
+    page = np.concatenate(
+        [
+            keys.codes[first + part.views["page"].to_numpy()]
+            for first, part in zip(firsts, parts, strict=False)
+        ]
+    )
+    views = pl.concat([part.views.select("time", "context_only") for part in parts])
+    sessions = pl.concat([part.sessions for part in parts], how="diagonal")
+    attributes = {
+        column.name.removeprefix(ATTRIBUTE_PREFIX): column.fill_null("(unknown)")
+        for column in sessions
+        if column.name.startswith(ATTRIBUTE_PREFIX) and column.count()
+    }
+    facts = pl.concat([part.facts for part in parts])
+    identity = replace(parts[0].identity, tidy=any(part.identity.tidy for part in parts))
+    joined = Sessions(
+        Pages(),
+        page.astype(np.int32),
+        views["time"].to_numpy(),
+        views["context_only"].to_numpy(),
+        offsets_of(sessions["length"].to_numpy()),
+        sessions["ended"].to_numpy(),
+        pl.DataFrame(attributes) if attributes else None,
+        total,
+    )[sessions.select(pl.arg_sort_by("time", "order")).to_series().to_numpy()]
+
+    used = pl.Series(joined.page).unique(maintain_order=True).to_numpy()
+    renumbered = np.zeros(len(keys.values), np.int32)
+    renumbered[used] = np.arange(len(used))
+    listed = keys.values.gather(used)
+    if known:
+        missed = {key for key in facts["key"].to_list() if key in known}.difference(listed)
+        listed = pl.concat([listed, pl.Series(sorted(missed), dtype=pl.String)])
+    return replace(joined, pages=settle(facts, listed, identity), page=renumbered[joined.page])

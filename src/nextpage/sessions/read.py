@@ -1,0 +1,68 @@
+"""`read`: all the steps from logs to `Sessions`, in memory."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any
+
+import polars as pl
+
+from nextpage.errors import NextpageError
+from nextpage.logs.reader import Batch, Sources, batches
+from nextpage.sessions.audit import OPTIONAL, REASONS, Audit
+from nextpage.sessions.cleaning import clean
+from nextpage.sessions.evidence import Evidence
+from nextpage.sessions.parts import assemble
+from nextpage.sessions.reduction import Reduced, reduce
+from nextpage.sessions.sessions import Sessions
+from nextpage.sessions.settings import Settings
+from nextpage.sessions.survey import survey
+from nextpage.sessions.trails import arrange, chosen_site
+from nextpage.sessions.visitors import identify
+
+
+def read(sources: Sources, settings: Settings | None = None, **options: Any) -> Sessions:
+    """Read people's sessions from files, folders, globs or a DataFrame.
+
+    Options are the fields of `Settings`, and overrule `settings`, which are by default those of the current
+    folder's `nextpage.toml`. The result's `audit` says what became of every line.
+    """
+    settings = (settings or Settings.load()).but(**options)
+    rows, evidence, audit = reduce_all(batches(sources, settings.layout), settings)
+    trails = arrange(identify(rows, evidence, settings), evidence, settings)
+    del rows
+    evidence += survey(trails, settings)
+    sessions = assemble([clean(trails, evidence, settings)], audit)
+    conclude(sources, sessions.audit or audit, evidence, settings)
+    return sessions
+
+
+def reduce_all(pieces: Iterable[Batch], settings: Settings, first: int = 0) -> Reduced:
+    """Reduce batches, numbered from `first`, and put the results together."""
+    reduced = [reduce(batch, settings, number) for number, batch in enumerate(pieces, first)]
+    rows, evidence, audits = zip(*reduced or [reduce(Batch(), settings)], strict=True)
+    audit = Audit()
+    for piece in audits:
+        audit += piece
+    return Reduced(pl.concat(rows, how="diagonal"), Evidence.sum(evidence), audit)
+
+
+def conclude(sources: Sources, audit: Audit, evidence: Evidence, settings: Settings) -> None:
+    """Name the sites that were passed over, and refuse a log that held no page view."""
+    site = chosen_site(evidence, settings)
+    others = [host for host in evidence.hosts if host != site]
+    hosts = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")
+    if audit.kept:
+        if site and others and not settings.host:
+            logging.getLogger("nextpage").info(
+                f"Reading {site}, the busiest site. --host can choose {hosts}."
+            )
+        return
+    names = sources if isinstance(sources, list | tuple) else [sources]
+    name = "the table" if hasattr(sources, "columns") else ", ".join(map(str, names[:3]))
+    if settings.host and others and site not in evidence.hosts:
+        raise NextpageError(f"Found no page views for {settings.host} in {name}: its sites are {hosts}.")
+    causes = ", ".join(f"{count:,} {REASONS.get(reason, reason)}" for reason, count in audit.rows()[1:4])
+    advice = "check that it is the access log of a site with HTML pages"
+    if rule := next((reason for reason, _ in audit.rows() if reason in OPTIONAL), None):
+        advice += f", or switch a rule off, as in --keep {rule}"
+    raise NextpageError(f"Found no page views in the {audit.lines:,} lines of {name} ({causes}): {advice}.")

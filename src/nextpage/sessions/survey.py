@@ -1,0 +1,78 @@
+"""Step 4: gather the evidence that only whole visitors can give."""
+
+import numpy as np
+import polars as pl
+
+from nextpage.sessions.codes import stable_hash
+from nextpage.sessions.evidence import BUCKETS, Evidence
+from nextpage.sessions.reduction import Role
+from nextpage.sessions.settings import Settings
+from nextpage.sessions.trails import SECOND, Trails, bucket
+
+INSTANT = 2 * SECOND
+"""Sooner than this after a page, a request is rarely a click."""
+LONGEST_STAY = 20_000 * SECOND
+
+
+def survey(trails: Trails, settings: Settings) -> Evidence:
+    loads = trails.count_others(pl.col("role") == Role.ASSET) > 0
+    follows = trails.count(trails.followed) > 0
+    totals = {
+        "visitors": len(loads),
+        "loaders": loads.sum(),
+        "followers": follows.sum(),
+        "following_loaders": (follows & loads).sum(),
+        "steps": trails.step.sum(),
+        "followed": trails.followed.sum(),
+        "slow_steps": (trails.followed & (trails.gap > INSTANT)).sum(),
+    }
+    referrers = trails.views.select(
+        host="origin", views=pl.lit(1, pl.Int64), followed=trails.followed.astype(np.int64)
+    )
+    return Evidence.of(
+        totals=pl.DataFrame({"all": 0} | {name: int(total) for name, total in totals.items()}),
+        referrers=referrers.filter(pl.col("host") != ""),
+        subjects=_subjects(trails),
+        values=_values(trails),
+        **({"stays": _stays(trails)} if settings.adaptive else {}),
+    )
+
+
+def _subjects(trails: Trails) -> pl.DataFrame:
+    """How each kind of URL is requested, and whether any request ever came from it."""
+    size, url = len(trails.urls), trails.column("url")
+    referred = np.zeros(size, np.bool_)
+    referred[trails.column("source")[trails.source != trails.page]] = True
+    referred[trails.others.filter(pl.col("role") >= Role.ASSET)["source"].to_numpy()] = True
+    instant = (trails.gap <= INSTANT) & (trails.column("source") != size - 1)
+    counts = pl.DataFrame(
+        {
+            "views": np.bincount(url, minlength=size),
+            "visitors": np.bincount(url[trails.new_page], minlength=size),
+            "instant": np.bincount(url[instant], minlength=size),
+            "referred": referred,
+        }
+    )
+    both = pl.concat([counts.with_columns(bucket=buckets) for buckets in trails.subjects])
+    return both.filter(pl.col("bucket") < BUCKETS, (pl.col("views") > 0) | pl.col("referred"))
+
+
+def _values(trails: Trails) -> pl.DataFrame:
+    """How many visitors asked for each value of each query parameter."""
+    pairs = trails.urls.with_row_index("row").filter(~pl.col("exact"))
+    pairs = pairs.select("row", pair=pl.col("key").str.extract(r"\?(.*)")).drop_nulls()
+    pairs = pairs.with_columns(pl.col("pair").str.split("&")).explode("pair", empty_as_null=False)
+    name = pairs["pair"].str.extract("^([^=]*)=").fill_null("").str.head(64)
+    pairs = pairs.select("row", name=name, rank=stable_hash(name), value=stable_hash(pairs["pair"]))
+    seen = trails.views.select("visitor", row="url").filter(trails.new_page).join(pairs, on="row")
+    return seen.group_by("name", "value").agg(pl.col("rank").first(), visitors=pl.col("visitor").n_unique())
+
+
+def _stays(trails: Trails) -> pl.DataFrame:
+    """Viewing times, within the bounds that Dinucă and Ciobanu give."""
+    left = np.flatnonzero((trails.gap >= INSTANT) & (trails.gap <= LONGEST_STAY))
+    left = left[trails.page[left] != trails.page[left - 1]]
+    buckets = bucket(trails.urls["key"])[trails.column("url")[left - 1]]
+    return pl.DataFrame(
+        {"bucket": buckets, "stays": np.ones_like(left), "seconds": trails.gap[left] // SECOND}
+    )

@@ -1,0 +1,48 @@
+"""Step 2: say whose each row is. From here on, any set of whole visitors can be cleaned by itself."""
+
+import numpy as np
+import polars as pl
+
+from nextpage.sessions.codes import combine, encode, stable_hash
+from nextpage.sessions.evidence import Evidence
+from nextpage.sessions.settings import Settings
+
+
+def identify(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> pl.DataFrame:
+    """Put `visitor` in the place of addresses, agents and ids. It needs only the evidence of `reduce`.
+
+    A visitor is the source's own id, or else address plus agent, or else all that there is: a session.
+    """
+    address, agent = rows["address"].to_numpy(), rows["agent"].to_numpy()
+    if proxies := evidence.proxies if settings.proxies is None else settings.proxies:
+        forwarded = encode(rows["forwarded"])
+        behind = stable_hash(_client(forwarded.values, proxies))[forwarded.codes]
+        address = np.where(behind != 0, behind, address)
+    client = combine(address, agent)
+    own = _with_first_requests(rows, client, settings)
+    visitor = np.where(
+        own != 0, own, np.where(address != 0, client, combine(client, rows["session"].to_numpy()))
+    )
+    return rows.drop("address", "agent", "id", "forwarded").with_columns(
+        visitor=visitor, bit=(visitor % 64).astype(np.uint8), nameless=agent == 0
+    )
+
+
+def _client(forwarded: pl.Series, proxies: int) -> pl.Series:
+    """The entry that the outermost proxy added. Any before it are the client's own words."""
+    entry = forwarded.str.split(",").list.tail(proxies).list.first().str.strip_chars().str.to_lowercase()
+    return entry.str.replace(r"^(?:\[(.*)\]|(?:::ffff:)?([\d.]+))(?::\d+)?$", "${1}${2}")
+
+
+def _with_first_requests(rows: pl.DataFrame, client: np.ndarray, settings: Settings) -> np.ndarray:
+    """Own ids, where a request from before a cookie was set takes that of its client's next request."""
+    own = rows["id"].to_numpy()
+    if own.all() or not own.any():
+        return own
+    known = pl.DataFrame({"client": client, "time": rows["time"], "id": own, "address": rows["address"]})
+    id, time = pl.col("id"), pl.col("time")
+    following = [
+        pl.when(id != 0).then(column).backward_fill().over("client", order_by="time") for column in (id, time)
+    ]
+    soon = (following[1] - time <= settings.timeout * 60e6) & (pl.col("address") != 0)
+    return known.select(pl.when(soon).then(following[0]).otherwise(id)).to_series().to_numpy()
