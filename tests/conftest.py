@@ -56,7 +56,7 @@ def chromium(program):
 
 @pytest.fixture(scope="module")
 def browser(chromium):
-    """Chromium under Playwright. It ends with the module, as its event loop would block other tests' loops."""
+    """Chromium under Playwright. It ends with the module, as its event loop would block any other."""
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:

@@ -9,6 +9,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from nextpage.errors import NextpageError as NextpageError
     from nextpage.evaluation.scores import evaluate as evaluate
+    from nextpage.mining.counts import PathCounts as PathCounts
+    from nextpage.mining.paths import paths as paths
+    from nextpage.mining.rules import rules as rules
     from nextpage.models.base import Model as Model
     from nextpage.models.catalog import learn as learn
     from nextpage.models.catalog import load as load
@@ -19,6 +22,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "NextpageError": "errors",
     "evaluate": "evaluation.scores",
+    "PathCounts": "mining.counts",
+    "paths": "mining.paths",
+    "rules": "mining.rules",
     "Model": "models.base",
     "Prediction": "models.predictions",
     "learn": "models.catalog",

@@ -16,6 +16,8 @@ COMMANDS: list[str] = [
     "predict",
     "evaluate",
     "sessions",
+    "paths",
+    "rules",
 ]
 
 app = typer.Typer(

@@ -1,0 +1,89 @@
+"""What `paths` and `rules` share: their options, their source of counts, and how their tables are shown."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from nextpage.cli import output
+from nextpage.sessions.settings import Settings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from nextpage.mining.counts import PathCounts
+    from nextpage.sessions.sessions import Sessions
+
+SHOWN = 20
+
+Start = Annotated[str | None, Option("--from", metavar="PAGE", help="Start at this page or pattern.")]
+To = Annotated[str | None, Option(metavar="PAGE", help="Lead to this page or pattern, as in '/docs/*'.")]
+MinSupport = Annotated[float, Option(metavar="X", help="A share of sessions if below 1, else their number.")]
+MaxLength = Annotated[int | None, Option(metavar="N", min=2, help="The most pages in a path. [default: 6]")]
+Top = Annotated[
+    int | None, Option(metavar="N", min=1, help=f"Rows to give. [default: {SHOWN}, or all with --json or -o]")
+]
+Counts = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Add new sessions to this file, and answer for all that it holds."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON Lines.")]
+Output = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Write .csv, .jsonl or .parquet.")
+]
+
+
+def _share(value: float) -> str:
+    return f"{value:.1%}" if value >= 0.0005 or not value else f"{value:.4%}"
+
+
+_CELLS: dict[str, Callable[[Any], str]] = {
+    "segment": str,
+    "sessions": "{:,}".format,
+    "out_of": "{:,}".format,
+    "support": _share,
+    "elsewhere": _share,
+    "confidence": _share,
+    "lift": "{:,.1f}×".format,
+    "p_value": lambda p: (
+        "could be chance" if p >= 0.05 else f"p < {max(p, 0.001) + 0.0005 * (p > 0.001):.3f}"
+    ),
+    "path": " → ".join,
+    "next": str,
+}
+
+
+def source(
+    logs: list[str], settings: Settings, counts: Path | None, length: int | None
+) -> "Sessions | PathCounts":
+    from nextpage.mining.ledger import accumulate
+    from nextpage.sessions.read import read
+
+    sessions = read(logs, settings)
+    return sessions if counts is None else accumulate(counts, sessions, length)
+
+
+def wanted(top: int | None, as_json: bool, file: Path | None) -> int | None:
+    return SHOWN if top is None and not (as_json or file) else top
+
+
+def show(frame: "pl.DataFrame", as_json: bool, file: Path | None) -> None:
+    if file:
+        output.save(frame, file)
+    if as_json:
+        output.json_lines(frame.iter_rows(named=True))
+    if frame.is_empty():
+        output.note("Nothing fits: lower the minimums, or read a longer log.")
+    elif not (as_json or file):
+        print_table(frame)
+
+
+def print_table(frame: "pl.DataFrame") -> None:
+    """Numbers first and pages last, so that long URLs push nothing out of line."""
+    names = [name for name in _CELLS if name in frame.columns]
+    rows = [[_CELLS[name](row[name]) for name in names] for row in frame.iter_rows(named=True)]
+    header = [name.replace("_", " ") for name in names]
+    if "next" in names:
+        header, rows = [*header[:-2], "rule"], [[*row[:-2], " ⇒ ".join(row[-2:])] for row in rows]
+    output.table(header, rows)

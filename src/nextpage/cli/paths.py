@@ -1,0 +1,47 @@
+from typing import Annotated
+
+from typer import Option
+
+from nextpage.cli import mining
+from nextpage.cli.reading import Logs, reads_logs
+from nextpage.errors import NextpageError
+from nextpage.sessions.settings import Settings
+
+
+@reads_logs
+def paths(
+    logs: Logs,
+    settings: Settings,
+    start: mining.Start = None,
+    to: mining.To = None,
+    exits: Annotated[bool, Option("--exits", help="Count only the sessions that a path ended.")] = False,
+    rarest: Annotated[bool, Option("--rarest", help="List the least used paths first.")] = False,
+    by: Annotated[
+        str | None, Option(metavar="ATTRIBUTE", help="Compare by entry, referrer, device or your own column.")
+    ] = None,
+    min_support: mining.MinSupport = 1,
+    max_length: mining.MaxLength = None,
+    redundant: Annotated[bool, Option("--all", help="List paths that add nothing to another, too.")] = False,
+    top: mining.Top = None,
+    counts: mining.Counts = None,
+    as_json: mining.Json = False,
+    file: mining.Output = None,
+) -> None:
+    """Show the paths that people take through the site."""
+    import nextpage
+
+    if by and counts:
+        raise NextpageError("Saved counts hold no segments: use --by or --counts, not both.")
+    found = nextpage.paths(
+        mining.source(logs, settings, counts, max_length),
+        start=start,
+        to=to,
+        exits=exits,
+        rarest=rarest,
+        by=by,
+        min_support=min_support,
+        max_length=max_length,
+        redundant=redundant,
+        top=mining.wanted(top, as_json, file),
+    )
+    mining.show(found, as_json, file)

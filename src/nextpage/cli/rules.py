@@ -1,0 +1,40 @@
+from typing import Annotated
+
+from typer import Option
+
+from nextpage.cli import mining
+from nextpage.cli.reading import Logs, reads_logs
+from nextpage.sessions.settings import Settings
+
+
+@reads_logs
+def rules(
+    logs: Logs,
+    settings: Settings,
+    start: mining.Start = None,
+    to: mining.To = None,
+    min_support: mining.MinSupport = 2,
+    min_confidence: Annotated[float, Option(metavar="X", help="A share from 0 to 1.")] = 0.0,
+    max_length: mining.MaxLength = None,
+    concise: Annotated[
+        bool, Option("--concise", help="Leave out rules no surer than a shorter one.")
+    ] = False,
+    top: mining.Top = None,
+    counts: mining.Counts = None,
+    as_json: mining.Json = False,
+    file: mining.Output = None,
+) -> None:
+    """Show which page follows which path, with support, confidence and lift."""
+    import nextpage
+
+    found = nextpage.rules(
+        mining.source(logs, settings, counts, max_length),
+        start=start,
+        to=to,
+        min_support=min_support,
+        min_confidence=min_confidence,
+        max_length=max_length,
+        concise=concise,
+        top=mining.wanted(top, as_json, file),
+    )
+    mining.show(found, as_json, file)

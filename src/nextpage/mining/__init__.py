@@ -1,0 +1,1 @@
+"""Sessions in; frequent paths, rules and differences between segments out. Knows nothing of models."""

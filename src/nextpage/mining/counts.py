@@ -1,0 +1,242 @@
+"""How many sessions hold each path.
+
+Paths grow a page at a time. The places where a path occurs lie side by side in order of session, and
+sorting them by the page that follows gives the places of its extensions. So a session is counted once by
+noticing where the session changes, and a path that is too rare is dropped before it has any extensions.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nextpage.compiled import kernel
+from nextpage.errors import NextpageError
+from nextpage.sessions.pages import Pages
+from nextpage.sessions.sessions import Sessions
+
+MAX_LENGTH = 20
+"""The longest path that can be asked for. Each page more can add a row for every page view."""
+USUAL_LENGTH = 6
+
+PATH = np.dtype(
+    [
+        ("prefix", np.int32),  # The row of this path without its last page.
+        ("first", np.int32),
+        ("last", np.int32),
+        ("length", np.int32),
+        ("sessions", np.int32),
+        ("exits", np.int32),  # Sessions that ended with it.
+    ]
+)
+_PLACE = np.dtype([("at", np.uint32), ("session", np.int32)])
+_TALLY = np.dtype([(name, np.int32) for name in ("latest", "sessions", "exits", "places", "cursor")])
+_STEP, _EXIT, _PAGE = 1, 2, 2
+"""A view is one number, to keep it in cache: a flag for what came after it, and from bit `_PAGE` its page."""
+
+Records = NDArray[Any]
+Rows = NDArray[np.integer]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PathCounts:
+    """A `PATH` row for each path. Row 0 is the empty path, which every session holds.
+
+    The counts of separate sessions add up: `PathCounts.of(monday) + PathCounts.of(tuesday)`.
+    """
+
+    pages: Pages
+    rows: Records
+    max_length: int
+    min_sessions: int = 1
+
+    @classmethod
+    def of(cls, sessions: Sessions, max_length: int = USUAL_LENGTH, min_sessions: int = 1) -> Self:
+        """Count contiguous paths. A context-only view may start a path, but no path steps onto one."""
+        if not 1 <= max_length <= MAX_LENGTH:
+            raise NextpageError(f"The longest path is set to {max_length}: give 1 to {MAX_LENGTH} pages.")
+        views, (places, spare) = (
+            np.empty(len(sessions.page), np.uint32),
+            np.empty((2, len(sessions.page)), _PLACE),
+        )
+        _describe(views, places, sessions.page, sessions.context_only, sessions.offsets, sessions.ended)
+        tally, met = np.zeros(len(sessions.pages), _TALLY), np.empty(len(sessions.pages), np.uint32)
+        rows = [np.array([(0, 0, 0, 0, len(sessions), 0)], PATH)]
+        level = _Level(0, rows[0], np.array([len(views)], np.uint32), places)
+        for _ in range(max_length):
+            room = int(level.ends.max(initial=0))
+            longer = _Level(
+                level.base + len(level.paths), np.empty(room, PATH), np.empty(room, np.uint32), spare
+            )
+            found = _extend(level, longer, views, tally, met, min_sessions)
+            level, spare = longer._replace(paths=longer.paths[:found], ends=longer.ends[:found]), level.places
+            rows.append(level.paths)
+        joined = np.concatenate([part.view(np.int32) for part in rows]).view(PATH)
+        return cls(sessions.pages, joined, max_length, min_sessions)
+
+    @property
+    def sessions(self) -> int:
+        return int(self.rows["sessions"][0])
+
+    def __repr__(self) -> str:
+        return f"<{len(self.rows) - 1:,} paths of up to {self.max_length} pages, {self.sessions:,} sessions>"
+
+    def __add__(self, other: "PathCounts") -> "PathCounts":
+        if max(self.min_sessions, other.min_sessions) > 1 or self.max_length != other.max_length:
+            raise NextpageError("Path counts add up only if both hold every path, up to the same length.")
+        pages = self.pages.take(np.arange(len(self.pages)))
+        theirs = other.rows.copy()
+        ids = pages.absorb(other.pages)
+        for end in ("first", "last"):
+            theirs[end][1:] = ids[theirs[end][1:]]
+        here = self.locate(theirs)
+        new = here < 0
+        here[new] = len(self.rows) + np.arange(np.count_nonzero(new))
+        theirs["prefix"] = here[theirs["prefix"]]
+        rows = np.concatenate([self.rows, theirs[new]])
+        for count in ("sessions", "exits"):
+            rows[count][here[~new]] += theirs[count][~new]
+        return PathCounts(pages, rows, self.max_length)
+
+    def locate(self, rows: Records, skip: int = 0) -> NDArray[np.int32]:
+        """The row here of each of these paths, less its first `skip` pages, or -1. Page ids must agree."""
+        keys, order = self._index
+        here = np.zeros(len(rows), np.int32)
+        for level in islice(self._levels(rows), skip, None):
+            wanted = _key(here[rows["prefix"][level]], rows["last"][level])
+            at = np.searchsorted(keys, wanted)
+            here[level] = np.where(keys[at] == wanted, order[at], -1)
+        return here
+
+    @cached_property
+    def suffix(self) -> NDArray[np.int32]:
+        """For each path, the row of the same path without its first page."""
+        return self.locate(self.rows, skip=1)
+
+    @cached_property
+    def order(self) -> NDArray[np.int32]:
+        """Each path's rank by length and then by URLs, which does not depend on how it was counted."""
+        names = self.urls.rank("ordinal").to_numpy()
+        ranks, ranked = np.zeros(len(self.rows), np.int32), 1
+        for level in self._levels(self.rows):
+            keys = _key(ranks[self.rows["prefix"][level]], names[self.rows["last"][level]])
+            ranks[level[np.argsort(keys)]] = ranked + np.arange(len(level))
+            ranked += len(level)
+        return ranks
+
+    def page_ids(self, rows: Rows) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+        """A matrix with each of these paths' pages at the right of a row, and which of its cells are used."""
+        ids = np.empty((len(rows), self.max_length), np.int32)
+        used = self.rows["length"][rows, None] > np.arange(self.max_length)[::-1]
+        for column in reversed(range(self.max_length)):
+            ids[:, column], rows = self.rows["last"][rows], self.rows["prefix"][rows]
+        return ids, used
+
+    def spell(self, rows: Rows) -> pl.Series:
+        """These paths as lists of URLs."""
+        ids, used = self.page_ids(rows)
+        lists = self.urls.gather(ids.ravel()).reshape(ids.shape).arr.to_list()
+        return lists.list.tail(pl.Series(used.sum(axis=1)))
+
+    @cached_property
+    def urls(self) -> pl.Series:
+        return pl.Series(self.pages.urls, dtype=pl.String)
+
+    def _levels(self, rows: Records) -> Iterator[Rows]:
+        lengths = rows["length"].astype(np.uint8)
+        return (np.flatnonzero(lengths == length) for length in range(1, self.max_length + 1))
+
+    @cached_property
+    def _index(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        keys = _key(self.rows["prefix"], self.rows["last"])
+        keys[0] = np.iinfo(np.int64).max  # The empty path extends nothing.
+        order = np.argsort(keys, kind="stable")
+        return keys[order], order
+
+
+def _key(prefix: Rows, page: Rows) -> NDArray[np.int64]:
+    return np.bitwise_or(prefix.astype(np.int64) << 32, page)
+
+
+class _Level(NamedTuple):
+    """The paths of one length. Path i will be row `base + i`, and its places end at `ends[i]`."""
+
+    base: int
+    paths: Records
+    ends: NDArray[np.uint32]
+    places: Records
+    """The views that continue an occurrence of a path."""
+
+
+@kernel
+def _describe(
+    views: NDArray[np.uint32],
+    places: Records,
+    page: NDArray[np.int32],
+    context_only: NDArray[np.bool_],
+    offsets: NDArray[np.int64],
+    ended: NDArray[np.bool_],
+) -> None:
+    # Sessions are short, so a loop for each would spend its time on mispredicted branches.
+    session = 0
+    for at in range(len(page)):
+        last = at + 1 == offsets[session + 1]
+        step = (not last) & (not context_only[min(at + 1, len(page) - 1)])
+        left = last & ended[session] & (not context_only[at])
+        views[at] = page[at] << _PAGE | _STEP * step | _EXIT * left
+        places[at].at, places[at].session = at, session
+        session += last
+
+
+@kernel
+def _extend(
+    level: _Level,
+    longer: _Level,
+    views: NDArray[np.uint32],
+    tally: Records,
+    met: NDArray[np.uint32],
+    min_sessions: int,
+) -> int:
+    """Fill in the paths that are one page longer, and give their number."""
+    found, placed, start = 0, 0, 0
+    for index in range(len(level.paths)):
+        shorter, places, pages = level.paths[index], level.places[start : level.ends[index]], 0
+        start += len(places)
+        for place in places:
+            view = views[place.at]
+            count = tally[view >> _PAGE]
+            if count.sessions == 0:
+                met[pages], count.latest, count.exits, count.places = view >> _PAGE, -1, 0, 0
+                pages += 1
+            count.sessions += count.latest != place.session
+            count.latest = place.session
+            count.exits += view & _EXIT != 0
+            count.places += view & _STEP
+
+        for page in met[:pages]:
+            count = tally[page]
+            count.cursor = -1
+            if count.sessions >= min_sessions:
+                path = longer.paths[found]
+                path.prefix, path.length = level.base + index, shorter.length + 1
+                path.first, path.last = shorter.first if shorter.length else page, page
+                path.sessions, path.exits = count.sessions, count.exits
+                count.cursor = placed
+                placed += count.places
+                longer.ends[found] = placed
+                found += 1
+            count.sessions = 0
+
+        for place in places:
+            view = views[place.at]
+            count = tally[view >> _PAGE]
+            if view & _STEP and count.cursor >= 0:
+                onward = longer.places[count.cursor]
+                onward.at, onward.session = place.at + 1, place.session
+                count.cursor += 1
+    return found

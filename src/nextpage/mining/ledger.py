@@ -1,0 +1,120 @@
+"""Path counts kept in a file, so that each run has only new sessions to count.
+
+A log that has grown, or a day's file that overlaps the last, brings sessions that were counted before.
+They are told by their time. Those that were still open are kept apart, so that a log which covers them
+again can replace them with their full length.
+"""
+
+import hashlib
+import json
+import logging
+import zipfile
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from nextpage.errors import NextpageError
+from nextpage.files import PathLike, replacing
+from nextpage.mining.counts import USUAL_LENGTH, PathCounts
+from nextpage.sessions.identity import Identity
+from nextpage.sessions.pages import FACTS, Pages
+from nextpage.sessions.sessions import Sessions
+
+VERSION = 1
+_NEVER = -(2**63)
+_PARTS = ("settled", "recent")
+
+
+@dataclass
+class _Ledger:
+    settled: PathCounts
+    """The sessions that began before `cut`."""
+    recent: PathCounts
+    """The first session that was still open, and all that began after it."""
+    cut: int = _NEVER
+    until: int = _NEVER
+    """The time of the last view."""
+    untimed: dict[str, int] = field(default_factory=dict)
+    """For each input without times, its digest and its number of sessions."""
+
+
+def accumulate(path: PathLike, sessions: Sessions, max_length: int | None = None) -> PathCounts:
+    """Add the sessions that the file does not hold yet, and give the counts of all that it then holds."""
+    if Path(path).exists():
+        ledger = _read(path)
+    else:
+        nothing = PathCounts.of(sessions[:0], USUAL_LENGTH if max_length is None else max_length)
+        ledger = _Ledger(nothing, nothing)
+    if max_length is not None and max_length > (length := ledger.settled.max_length):
+        raise NextpageError(f"{path} counts paths of up to {length} pages: start a new file for longer ones.")
+    if known := (_add_timed if sessions.time.any() else _add_untimed)(ledger, sessions):
+        note = "%s of these sessions are no newer than what %s holds, so they were not added."
+        logging.getLogger("nextpage").info(note, f"{known:,}", path)
+    _write(path, ledger)
+    return ledger.settled + ledger.recent
+
+
+def _add_timed(ledger: _Ledger, sessions: Sessions) -> int:
+    """Count what is new, and give the number of sessions that are not."""
+    starts, until = sessions.time[sessions.offsets[:-1]], int(sessions.time.max())
+    covers_recent = starts.min() <= ledger.cut and until >= ledger.until
+    new = starts >= ledger.cut if covers_recent else starts > ledger.until
+    if new.any():
+        if not covers_recent:
+            ledger.settled += ledger.recent
+        ledger.cut, ledger.until = int(starts[new & ~sessions.ended].min(initial=until + 1)), until
+        ledger.settled += PathCounts.of(sessions[new & (starts < ledger.cut)], ledger.settled.max_length)
+        ledger.recent = PathCounts.of(sessions[new & (starts >= ledger.cut)], ledger.settled.max_length)
+    return int(np.count_nonzero(~new))
+
+
+def _add_untimed(ledger: _Ledger, sessions: Sessions) -> int:
+    """Without times, what is known is an earlier input that this one begins with."""
+    names = np.array([zlib.crc32(ascii(key).encode()) for key in sessions.pages.keys], np.uint32)[
+        sessions.page
+    ]
+
+    def digest(count: int) -> str:
+        offsets = sessions.offsets[: count + 1]
+        return hashlib.sha256(offsets.tobytes() + names[: offsets[-1]].tobytes()).hexdigest()
+
+    known = max((count for seen, count in ledger.untimed.items() if digest(count) == seen), default=0)
+    ledger.untimed[digest(len(sessions))] = len(sessions)
+    ledger.settled += PathCounts.of(sessions[known:], ledger.settled.max_length)
+    return known
+
+
+def _write(path: PathLike, ledger: _Ledger) -> None:
+    header, arrays = vars(ledger) | {"version": VERSION}, {}
+    for part in _PARTS:
+        counts = header[part]
+        pages = {
+            "keys": counts.pages.keys,
+            "urls": counts.pages.urls,
+            "identity": counts.pages.identity.to_json(),
+        }
+        header[part], arrays[part] = pages | {"max_length": counts.max_length}, counts.rows
+    with replacing(path, private=True) as file:
+        np.savez(
+            file, allow_pickle=False, paths=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays
+        )
+
+
+def _read(path: PathLike) -> _Ledger:
+    try:
+        with Path(path).open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            header = json.loads(arrays["paths"].tobytes())
+            if header.pop("version") > VERSION:
+                raise NextpageError(f"{path} was saved by a newer nextpage: upgrade to open it.")
+            for part in _PARTS:
+                saved = header[part]
+                facts, identity = np.zeros(len(saved["keys"]), FACTS), Identity.from_json(saved["identity"])
+                pages = Pages(saved["keys"], saved["urls"], facts, identity)
+                header[part] = PathCounts(pages, arrays[part], saved["max_length"])
+            return _Ledger(**header)
+    except (zipfile.BadZipFile, EOFError, KeyError, ValueError, RuntimeError) as error:
+        raise NextpageError(
+            f"{path} is not a file of path counts, or is damaged: name a new file."
+        ) from error

@@ -1,0 +1,87 @@
+"""What all questions about paths share: which paths are frequent enough, and which pages are meant."""
+
+import math
+from dataclasses import replace
+from difflib import get_close_matches
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nextpage.errors import NextpageError
+from nextpage.mining.counts import USUAL_LENGTH, PathCounts, Rows
+from nextpage.sessions.sessions import Sessions
+
+Mask = NDArray[np.bool_]
+
+_SUGGESTED_FROM = 5_000
+
+
+def frequent(
+    source: Sessions | PathCounts, min_support: float, max_length: int | None
+) -> tuple[PathCounts, Mask, int]:
+    """The counts, which of their paths are frequent and short enough, and the fewest sessions that takes."""
+    if not 0 <= min_support < math.inf:
+        raise NextpageError(
+            f"The minimum support is {min_support}: give a share below 1, or a number of sessions from 1 up."
+        )
+    total = len(source) if isinstance(source, Sessions) else source.sessions
+    # Rounding first keeps 0.07 of 100 sessions, which floats make 7.000000000000001, from becoming 8.
+    least = max(1, math.ceil(round(min_support * total if min_support < 1 else min_support, 6)))
+    least = min(least, total + 1)
+    if isinstance(source, Sessions):
+        source = PathCounts.of(source, USUAL_LENGTH if max_length is None else max_length, least)
+    longest = source.max_length if max_length is None else max_length
+    if longest > source.max_length:
+        raise NextpageError(f"These paths were counted up to {source.max_length} pages: ask for no more.")
+    if longest < 2:
+        raise NextpageError(f"The longest path is set to {longest}, but a path has at least 2 pages.")
+    length = source.rows["length"]
+    return source, (length >= 2) & (length <= longest) & (source.rows["sessions"] >= least), least
+
+
+def between(counts: PathCounts, start: str | None, to: str | None) -> Mask:
+    """The paths whose first page is `start` and whose last is `to`. Each is a URL, a pattern or None."""
+    chosen = np.ones(len(counts.rows), np.bool_)
+    for end, page in (("first", start), ("last", to)):
+        if page is not None:
+            chosen &= _matching(counts, page)[counts.rows[end]]
+    return chosen
+
+
+def _matching(counts: PathCounts, page: str) -> Mask:
+    pages = counts.pages
+    found = np.zeros(len(pages), np.bool_)
+    if (key := pages.identity.key(page)) in pages.ids:
+        found[pages.ids[key]] = True
+    if "*" in page or ":" in page or not found.any():
+        only = replace(pages.identity, include=(page,), exclude=(), group=())
+        found |= np.array([only.key(key) is not None for key in pages.keys], np.bool_)
+    if not found.any():
+        close = get_close_matches(page, pages.urls[:_SUGGESTED_FROM], 1)
+        advice = (
+            f"did you mean {close[0]}?" if close else "give a path such as /docs, or a pattern: '/docs/*'."
+        )
+        raise NextpageError(f"No page that was viewed matches {page}: {advice}")
+    return found
+
+
+def redundant_among(counts: PathCounts, measure: str, among: Mask, *, keep_shorter: bool) -> Mask:
+    """Of two paths with the same count, where one is the other with a page more, one adds nothing."""
+    count, redundant = counts.rows[measure], np.zeros(len(among), np.bool_)
+    # The sessions that ended with a path are not those that ended with its prefix.
+    for part in [counts.suffix] if measure == "exits" else [counts.suffix, counts.rows["prefix"]]:
+        same = among & among[part] & (count == count[part])
+        redundant[same if keep_shorter else part[same]] = True
+    return redundant
+
+
+def best(counts: PathCounts, rows: Rows, score: NDArray[np.number], top: int | None) -> Rows:
+    """Where in `rows` the `top` highest scores are, best first. Ties go to the shorter path, then by URL."""
+    if top is not None and top < 1:
+        raise NextpageError(f"top is {top}: ask for at least 1.")
+    places = np.arange(len(rows))
+    if top is not None and top < len(rows):
+        places = np.flatnonzero(score >= np.partition(score, -top)[-top])
+    order = pl.DataFrame({"score": -score[places], "name": counts.order[rows[places]], "place": places})
+    return order.sort("score", "name")["place"].to_numpy()[:top]

@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import nextpage
+from nextpage import NextpageError, Sessions, simulation
+
+
+def labelled(lists, plans):
+    return replace(Sessions.from_lists(lists), attributes=pl.DataFrame({"plan": plans}))
+
+
+def test_a_real_difference_outranks_a_larger_ratio_from_few_sessions():
+    free = [["/", "/a"]] * 300 + [["/"]] * 698 + [["/x", "/y"]] * 2
+    paid = [["/", "/a"]] * 500 + [["/"]] * 500
+    first, second = nextpage.paths(labelled(free + paid, ["free"] * 1000 + ["paid"] * 1000), by="plan").rows()
+    assert first[:-1] == ("paid", ["/", "/a"], 500, 1000, 0.5, 0.3) and first[-1] < 1e-9
+    assert second == ("free", ["/x", "/y"], 2, 1000, 0.002, 0.0, pytest.approx(1, abs=0.01))
+
+
+def test_the_simulated_phones_trouble_at_the_cart_is_found():
+    best = nextpage.paths(simulation.sessions(simulation.Site(), 10_000), by="device").row(0, named=True)
+    assert best["segment"] == "desktop" and "/checkout" in best["path"] and best["p_value"] < 0.001
+
+
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.9, 0.09, 0.008, 0.002]])
+def test_random_labels_show_no_significant_difference(shares):
+    sessions = simulation.sessions(simulation.Site(), 2000)
+    for seed in range(5):
+        labels = np.random.default_rng(seed).choice(len(shares), len(sessions), p=shares)
+        assert (
+            nextpage.paths(replace(sessions, attributes=pl.DataFrame({"coin": labels})), by="coin")[
+                "p_value"
+            ].min()
+            > 0.05
+        )
+
+
+def test_a_path_that_one_segment_avoids_is_a_difference():
+    sessions = labelled([["/", "/a"]] * 200 + [["/"]] * 100, ["a", "b"] * 100 + [None] * 100)
+    assert nextpage.paths(sessions, by="plan").row(0)[:4] == ("(none)", ["/", "/a"], 0, 100)
+
+
+def test_entry_pages_are_segments_of_any_sessions():
+    sessions = Sessions.from_lists([["/ad", "/shop", "/cart"]] * 50 + [["/", "/shop", "/help"]] * 60)
+    found = nextpage.paths(sessions, by="entry", to="/cart")
+    assert found.select("segment", "path").rows() == [("/ad", ["/ad", "/shop", "/cart"])]
+
+
+def test_one_segment_is_nothing_to_compare():
+    with pytest.raises(NextpageError, match="same plan"):
+        nextpage.paths(labelled([["a", "b"]] * 2, ["free"] * 2), by="plan")
