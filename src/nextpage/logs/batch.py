@@ -18,7 +18,7 @@ class Tally:
 
     lines: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
-    """By reason: unreadable, too long, blank, header, other event, duplicate."""
+    """By reason: unreadable, too long, blank, header, continued row, other event, no visitor, duplicate."""
     examples: dict[str, list[str]] = field(default_factory=dict)
     """Raw lines, which may hold addresses: for the owner's terminal, never for a model or a report."""
 
@@ -40,3 +40,10 @@ class Batch:
     requests: pl.DataFrame = field(default_factory=SCHEMA.to_frame)
     """The columns of `SCHEMA`, then any attributes."""
     tally: Tally = field(default_factory=Tally)
+
+    @classmethod
+    def join(cls, batches: list[Self]) -> Self:
+        tally = Tally()
+        for batch in batches:
+            tally += batch.tally
+        return cls(pl.concat([batch.requests for batch in batches], how="diagonal"), tally)

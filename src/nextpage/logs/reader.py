@@ -1,46 +1,202 @@
 """Sources in, batches of requests out."""
 
+import logging
 import os
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from codecs import BOM_UTF8
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import chain
+from typing import Any, TypeVar
 
 import polars as pl
-from xopen import xopen
 
+from nextpage import progress
 from nextpage.errors import NextpageError
+from nextpage.files import PathLike
+from nextpage.logs import documents
 from nextpage.logs.batch import Batch as Batch
 from nextpage.logs.batch import Tally as Tally
+from nextpage.logs.delimited import Delimited
+from nextpage.logs.formats import Format, recognise
 from nextpage.logs.layout import Layout as Layout
-from nextpage.logs.schema import SCHEMA
+from nextpage.logs.overlap import Overlaps
+from nextpage.logs.sources import File, find
+from nextpage.logs.text import MAX_LINE, blocks, decode, lines_of
 
-Sources = Any
-_LINE = (
-    r'^(?<address>\S+) .*?\[(?<time>[^\]]+)\] "(?<method>[A-Z]+) (?<url>[^ "]+)[^"]*" (?<status>\d+) (?<bytes>\S+)'
-    r'(?: "(?<referrer>[^"]*)" "(?<agent>[^"]*)"(?: "(?<forwarded>[^"]*)")?)?'
-)
+Sources = PathLike | Iterable[PathLike] | pl.DataFrame | pl.LazyFrame
+T = TypeVar("T")
+
+BLOCK = 2**24
+"""Bytes of text in a batch."""
+MAX_WORKERS = 8
+_SAMPLES = (2**15, 4 * MAX_LINE)
+_log = logging.getLogger("nextpage")
 
 
 def batches(sources: Sources, layout: Layout | None = None) -> Iterator[Batch]:
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
-        if not Path(source).is_file():
-            raise NextpageError(f"Cannot read {source}: there is no such file.")
-        with xopen(source, "rb", threads=0) as file:
-            lines = pl.DataFrame({"line": file.read().decode(errors="replace").splitlines()})
-        tally = Tally(len(lines))
-        found = lines.select(pl.col("line").str.extract_groups(_LINE)).unnest("line")
-        if found["url"].is_null().all():
-            found = lines.with_row_index("session").select("session", url=pl.col("line").str.split(" "))
-            found = found.explode("url")
-            tally.lines = len(found)
-        else:
-            tally.skip("unreadable", lines["line"].filter(found["url"].is_null()))
-            found = found.drop_nulls("url").with_columns(
-                pl.col("time").str.to_datetime("%d/%b/%Y:%H:%M:%S %z").dt.replace_time_zone(None),
-                pl.col("referrer", "agent", "forwarded").replace("-", ""),
+    """Read files, folders, globs, URLs, `-` or a DataFrame, in order and in bounded memory."""
+    layout = layout or Layout()
+    if (frame := _as_frame(sources)) is not None:
+        yield from documents.table(frame, layout, "the DataFrame")
+        return
+    with ExitStack() as cleanup:
+        plan = Plan.of(sources, layout, cleanup)
+        with progress.task("Reading", plan.size) as advance:
+            yield from plan.batches(range(len(plan.logs)), advance)
+
+
+@dataclass(frozen=True)
+class Log:
+    file: File
+    format: Format | str
+    """A line format, or a kind of document."""
+    beginning: bytes = b""
+    """The first line below any header, by which overlaps are found."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The files of a run, recognised. Any process can read any of them, and gets the same batches."""
+
+    logs: list[Log]
+    layout: Layout
+
+    @classmethod
+    def of(cls, sources: Any, layout: Layout, cleanup: ExitStack) -> "Plan":
+        logs, problems = [], []
+        for file in find([sources] if isinstance(sources, str | os.PathLike) else sources, cleanup):
+            try:
+                logs.append(_look_at(file, layout))
+            except _NoLog as problem:
+                problems.append(problem)
+        if any(log.format != Format(None) for log in logs):
+            # Beside real logs, a stray text file is more likely than a list of sessions.
+            stray = [log for log in logs if log.format == Format(None) and not log.file.named]
+            problems += [_NoLog(f"{log.file.name} is no log.") for log in stray]
+            logs = [log for log in logs if log not in stray]
+        if not logs:
+            raise NextpageError(str(problems[0]) if problems else "There is nothing to read: name a log.")
+        if problems:
+            _log.warning("Left out %d of the files. %s", len(problems), problems[0])
+        return cls(logs, layout)
+
+    @property
+    def size(self) -> int:
+        return sum(log.file.size for log in self.logs)
+
+    def batches(self, numbers: Iterable[int], advance: Callable[[float], None]) -> Iterator[Batch]:
+        """Read some of the files, and report the stored bytes that are done."""
+        return in_parallel(self._jobs(numbers, advance))
+
+    def _jobs(
+        self, numbers: Iterable[int], advance: Callable[[float], None]
+    ) -> Iterator[Callable[[], Batch]]:
+        """Small files in one format are pooled, since a batch has a fixed cost."""
+        pool: list[bytes] = []
+        pooled, size, origin = Format(None), 0, ""
+        for piece in chain(chain.from_iterable(self._pieces(number, advance) for number in numbers), [None]):
+            if pool and not (isinstance(piece, tuple) and piece[0] == pooled and size < BLOCK / 2):
+                yield partial(pooled.parse, b"".join(pool), origin)
+                pool, size = [], 0
+            if isinstance(piece, Batch):
+                yield partial(Batch, piece.requests, piece.tally)
+            elif piece:
+                if not pool:
+                    pooled, _, origin = piece
+                pool.append(piece[1])
+                size += len(piece[1])
+
+    def _pieces(
+        self, number: int, advance: Callable[[float], None]
+    ) -> Iterator[Batch | tuple[Format, bytes, str]]:
+        log, done = self.logs[number], 0
+        with log.file.open() as (stream, stored):
+            if isinstance(format := log.format, str):
+                yield from documents.document(format, stream, self.layout, log.file.name, f"{number}:")
+            else:
+                parts: Iterator[tuple[bytes, bytes]] = ((block, b"") for block in blocks(stream, BLOCK))
+                if log.beginning and len(self.logs) > 1:
+                    parts = self._overlaps.split(number, blocks(stream, BLOCK), log.beginning)
+                for count, (block, duplicates) in enumerate(parts):
+                    if duplicates:
+                        tally = Tally(duplicates.count(b"\n"))
+                        tally.skip("duplicate", lines_of(duplicates))
+                        yield Batch(tally=tally)
+                    yield format, block, f"{number}:{count}:"
+                    format = format.after(duplicates).after(block)
+                    advance(stored.tell() - done)
+                    done = stored.tell()
+        advance(log.file.size - done)
+
+    @cached_property
+    def _overlaps(self) -> Overlaps:
+        beginnings = defaultdict(list)
+        for number, log in enumerate(self.logs):
+            if log.beginning:
+                beginnings[log.beginning].append(number)
+        return Overlaps(beginnings, self._from_beginning)
+
+    def _from_beginning(self, number: int) -> Iterator[bytes]:
+        log = self.logs[number]
+        with log.file.open() as (stream, _):
+            rest = blocks(stream, _SAMPLES[-1])
+            for block in rest:
+                if (start := block.find(log.beginning + b"\n")) >= 0:
+                    yield block[start:]
+                    yield from rest
+
+
+class _NoLog(NextpageError):
+    """A file that may be left out, if there are others to read."""
+
+
+def _look_at(file: File, layout: Layout) -> Log:
+    for size in _SAMPLES:
+        with file.open() as (stream, _):
+            sample = start = stream.read(size)
+            while sample and not sample.strip(b"\0"):  # Truncating a live log can leave gigabytes of zeros.
+                sample = stream.read(size)
+            whole = not stream.read(1)
+        sample = sample.removeprefix(BOM_UTF8)
+        if not layout.format and (kind := documents.kind_of(sample)):
+            return Log(file, kind)
+        try:
+            format = recognise(
+                sample if whole else sample[: max(map(sample.rfind, b"\r\n")) + 1] or sample,
+                layout,
+                file.name,
             )
-        columns = [
-            (pl.col(name) if name in found else pl.lit(None)).cast(kind, strict=False).alias(name)
-            for name, kind in SCHEMA.items()
-        ]
-        yield Batch(found.select(columns), tally)
+        except NextpageError as error:
+            if whole or size == _SAMPLES[-1]:
+                raise (error if file.named and start.strip() else _NoLog(error)) from None
+        else:
+            break
+    lines = sample.replace(b"\0", b"").splitlines()[: None if whole else -1] if format.parser else []
+    top = format.parser.top if isinstance(format.parser, Delimited) else ()
+    body = (line for line in lines if line.strip(b" \t,;") and line[:1] != b"#" and decode(line) not in top)
+    return Log(file, format, next(body, b""))
+
+
+def _as_frame(sources: Any) -> pl.LazyFrame | None:
+    if isinstance(sources, pl.DataFrame | pl.LazyFrame):
+        return sources.lazy()
+    if hasattr(sources, "iloc"):
+        return documents.from_pandas(sources).lazy()
+    return pl.DataFrame(sources).lazy() if hasattr(sources, "__arrow_c_stream__") else None
+
+
+def in_parallel(jobs: Iterable[Callable[[], T]], workers: int | None = None) -> Iterator[T]:
+    """Results in order, with only a few jobs under way at a time. Polars releases the GIL."""
+    workers = workers or min(pl.thread_pool_size(), MAX_WORKERS)
+    with ThreadPoolExecutor(workers) as pool:
+        running: deque[Future[T]] = deque()
+        for job in jobs:
+            running.append(pool.submit(job))
+            if len(running) > workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()

@@ -1,0 +1,168 @@
+"""Recognise a format from a sample, and turn blocks of its lines into batches."""
+
+import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import polars as pl
+
+from nextpage.errors import NextpageError
+from nextpage.logs import sequences
+from nextpage.logs.batch import Batch, Tally
+from nextpage.logs.delimited import W3C, Delimited, delimited
+from nextpage.logs.layout import Layout
+from nextpage.logs.parser import Parser
+from nextpage.logs.records import objects, records
+from nextpage.logs.requests import SKIP, requests_of
+from nextpage.logs.templates import KNOWN, pasted, template
+from nextpage.logs.text import MAX_LINE, decode, lines_of, tidy
+from nextpage.logs.wrappers import WRAPPERS, Wrapper
+
+GLANCE = 32
+"""So many lines are enough to tell most formats, which matters where files are many."""
+SAMPLE = 5000
+MAX_FORMATS = 4
+"""In one block."""
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to read a source's lines. Without a parser, each line is a session."""
+
+    parser: Parser | None
+    wrapper: Wrapper = WRAPPERS["none"]
+    layout: Layout = field(default_factory=Layout, compare=False)
+    source: str = field(default="the log", compare=False)
+
+    def parse(self, data: bytes, origin: str = "") -> Batch:
+        """Read whole lines. Sessions that have no ids of their own get ones that begin with `origin`."""
+        data = tidy(data)
+        if self.parser is None:
+            return sequences.session_lines(lines_of(data), origin)
+        sections = self.parser.sections(data)
+        return Batch.join([replace(self, parser=parser)._batch(lines_of(part)) for parser, part in sections])
+
+    def after(self, data: bytes) -> Self:
+        """The format of what follows these lines, since a W3C log can change its columns."""
+        return replace(self, parser=self.parser.sections(data)[-1][0]) if self.parser else self
+
+    def _batch(self, lines: pl.Series) -> Batch:
+        assert self.parser is not None
+        if lines.is_empty():
+            return Batch()
+        too_long = lines.str.len_bytes() > MAX_LINE
+        table = self._rows(lines.set(too_long, "") if too_long.any() else lines, MAX_FORMATS)
+        if len(rows := table[SKIP].is_not_null().arg_true()):
+            skipped = lines[rows]
+            reason = (
+                pl.when(too_long[rows])
+                .then(pl.lit("too long"))
+                .when(skipped.str.contains(r'^[\s,;|"]*$'))
+                .then(pl.lit("blank"))
+                .when(self.parser.is_header(skipped))
+                .then(pl.lit("header"))
+                .otherwise(table[SKIP][rows])
+            )
+            table = table.with_columns(table[SKIP].scatter(rows, pl.select(reason).to_series()))
+        return sift(table, lines)
+
+    def _rows(self, lines: pl.Series, formats: int) -> pl.DataFrame:
+        """A row for each line. Lines that do not fit may be in another format, as after a change of settings."""
+        assert self.parser is not None
+        raw = self.parser.split(self.wrapper.unwrap(lines))
+        with naming(self.source):
+            table = requests_of(raw, self.parser.fields, self.layout.dates)
+        if SKIP in raw.columns and SKIP not in self.parser.fields.names:
+            table = table.with_columns(pl.coalesce(raw[SKIP], table[SKIP]))
+        unread = table[SKIP].eq_missing("unreadable") & table["time"].is_null()
+        if formats > 1 and unread.any() and not isinstance(self.parser, Delimited):
+            left = lines.filter(unread)
+            with suppress(NextpageError):
+                sample = left.gather_every(len(left) // 200 + 1).to_list()
+                if (other := _by_line(sample, self.layout, self.source)) and other != self:
+                    again = other._rows(left, formats - 1).with_columns(row=unread.arg_true())
+                    kept = table.with_row_index("row").filter(~unread)
+                    return pl.concat([kept, again], how="diagonal").sort("row").drop("row")
+        return table
+
+
+def recognise(sample: bytes, layout: Layout | None = None, source: str = "the log") -> Format:
+    """Tell the format from a source's first lines, or say why it cannot be read."""
+    layout = layout or Layout()
+    if sample.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise NextpageError(f"Cannot read {source}: it is in UTF-16, so save it as UTF-8.")
+    lines = decode(tidy(sample)).removeprefix("\ufeff").split("\n", SAMPLE)[:SAMPLE]
+    if not any(map(str.strip, lines)):
+        raise NextpageError(f"Cannot read {source}: it is empty, so name a log that has requests in it.")
+    if layout.format == "sessions":
+        return Format(None)
+    if header := next((line for line in lines[:GLANCE] if line.startswith("#Fields:")), None):
+        if (parser := W3C.under(header)).fields.usable:
+            return Format(parser, layout=layout, source=source)
+        raise NextpageError(
+            f"Cannot read {source}: its #Fields lack the client, the time or the URL, so log those."
+        )
+    with suppress(NextpageError):
+        if found := _by_line(lines[:GLANCE], layout, source):
+            return found
+    if found := _by_line(lines, layout, source):
+        return found
+    if layout.format:
+        raise NextpageError(
+            f"Cannot read {source}: no line fits the given log format, so compare it with one."
+        )
+    if len(re.findall(rb"[\x00-\x08\x0e-\x1a\x1c-\x1f]", sample[:4096])) > len(sample[:4096]) / 50:
+        raise NextpageError(f"Cannot read {source}: it is a binary file, so name an access log or an export.")
+    if table := delimited(lines, layout.columns, source):
+        return Format(table, layout=layout, source=source)
+    if sequences.looks_like_sessions(lines):
+        return Format(None)
+    raise NextpageError(
+        f"Cannot read {source}: its lines are in no known format, so give the server's log format with "
+        "--log-format, or --log-format sessions for one session a line."
+    )
+
+
+def _by_line(lines: list[str], layout: Layout, source: str) -> Format | None:
+    """The formats in which each line speaks for itself."""
+    given = [pasted(layout.format)] if layout.format else []
+    problem = None
+    for templates in (given, list(map(template, KNOWN.values()))):
+        for wrapper in WRAPPERS.values():
+            inner = [peeled for line in lines if (peeled := wrapper.peel(line))]
+            for line in inner:
+                for parser in templates:
+                    if parser.pattern.match(line):
+                        return Format(parser, wrapper, layout, source)
+            if templates is not given and (sample := objects(inner)):
+                try:
+                    return Format(
+                        records(sample, layout.columns, source, logged=True), wrapper, layout, source
+                    )
+                except NextpageError as error:
+                    problem = problem or error
+    if problem:
+        raise problem
+    return None
+
+
+def sift(table: pl.DataFrame, lines: pl.Series) -> Batch:
+    """Set aside the rows that have a reason to be skipped. `lines` is what to show of them."""
+    tally, reasons = Tally(len(table)), table[SKIP]
+    if reasons.null_count() < len(table):
+        for reason in reasons.drop_nulls().unique(maintain_order=True):
+            tally.skip(reason, lines.filter(reasons == reason))
+        table = table.filter(reasons.is_null())
+    return Batch(table.drop(SKIP), tally)
+
+
+@contextmanager
+def naming(source: str) -> Iterator[None]:
+    """Put the source's name before a complaint about its values."""
+    try:
+        yield
+    except NextpageError as error:
+        raise NextpageError(f"Cannot read {source}: {error}") from error

@@ -1,0 +1,77 @@
+"""Count once the lines that rotated or copied files share.
+
+Files overlap when one begins inside another. So where a file comes to the first line of a second, and goes
+on as the second does, it leaves those lines to it. That needs no memory of what was read, and no order among
+the files; and a line that only happens to recur, in one file or in two, is kept.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nextpage.logs.text import decode, lines_of
+
+SMALL = 2**18
+"""Below so many bytes, calling Polars costs more than it saves."""
+
+
+@dataclass
+class _Twin:
+    """Another file, read in step with this one."""
+
+    blocks: Iterator[bytes]
+    ahead: bytes = b""
+
+    def shares(self, data: bytes) -> int:
+        """How many bytes of `data` it repeats. Both must go on alike to the last line of either."""
+        while len(self.ahead) < len(data) and (block := next(self.blocks, None)):
+            self.ahead += block
+        theirs, self.ahead = self.ahead[: len(data)], self.ahead[len(data) :]
+        differ = np.frombuffer(theirs, np.uint8) != np.frombuffer(data, np.uint8, len(theirs))
+        if not differ.any():
+            return len(theirs)
+        same = int(differ.argmax())  # A copy made while the server wrote may end in half a line.
+        return data.rfind(b"\n", 0, same) + 1 if same == len(theirs) - 1 else 0
+
+
+@dataclass(frozen=True)
+class Overlaps:
+    beginnings: Mapping[bytes, list[int]]
+    """The numbers of the files that begin with each line."""
+    blocks: Callable[[int], Iterator[bytes]]
+    """A file's lines, from that beginning on."""
+
+    def split(self, number: int, blocks: Iterator[bytes], beginning: bytes) -> Iterator[tuple[bytes, bytes]]:
+        """Each of a file's blocks, as the lines to read and the lines that another file holds."""
+        twins: list[_Twin] = []
+        met: set[bytes] = set()
+        for block in blocks:
+            starts = [(0, twin) for twin in twins]
+            for line in self._beginnings_in(block) - met:
+                met.add(line)
+                start = 0 if block.startswith(line + b"\n") else block.find(b"\n" + line + b"\n") + 1
+                # Of files that begin alike, each leaves its lines to those before it.
+                others = [other for other in self.beginnings[line] if line != beginning or other < number]
+                starts += [(start, _Twin(self.blocks(other))) for other in others]
+            twins, kept, left, position = [], [], [], 0
+            for start, twin in sorted(starts, key=lambda pair: pair[0]):
+                stop = start + twin.shares(block[start:])
+                if stop == len(block):
+                    twins.append(twin)
+                if stop > (start := max(start, position)):
+                    kept.append(block[position:start])
+                    left.append(block[start:stop])
+                    position = stop
+            yield b"".join([*kept, block[position:]]), b"".join(left)
+
+    def _beginnings_in(self, block: bytes) -> set[bytes]:
+        if len(block) < SMALL:
+            return self.beginnings.keys() & block.split(b"\n")
+        lines = lines_of(block)
+        return {self._spelled[line] for line in lines.filter(lines.is_in(list(self._spelled))).unique()}
+
+    @cached_property
+    def _spelled(self) -> dict[str, bytes]:
+        return {decode(line): line for line in self.beginnings}

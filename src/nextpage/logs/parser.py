@@ -1,0 +1,24 @@
+"""What every line format does: cut lines into named fields."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import polars as pl
+
+from nextpage.logs.fields import Fields
+
+
+@dataclass(frozen=True)
+class Parser:
+    fields: Fields
+
+    def split(self, lines: pl.Series) -> pl.DataFrame:
+        """A row for each line and a column for each of `fields.names`, null where the line does not fit."""
+        raise NotImplementedError
+
+    def is_header(self, lines: pl.Series) -> pl.Series:
+        return lines.str.starts_with("#")
+
+    def sections(self, data: bytes) -> list[tuple[Self, bytes]]:
+        """The parts of a block, each with its parser, for formats whose columns can change on the way."""
+        return [(self, data)]

@@ -1,0 +1,153 @@
+"""Records with nested fields: JSON Lines, JSON arrays, Parquet and DataFrames. A field's name is its path."""
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from nextpage.logs.fields import Fields, choose, require
+from nextpage.logs.parser import Parser
+from nextpage.logs.text import mend
+
+Path = tuple[str, ...]
+Paths = dict[Path, pl.DataType]
+
+MAX_DEPTH = 4
+_HEADERS = ("User-Agent", "Referer", "X-Forwarded-For", "Sec-Purpose", "Purpose", "Sec-Fetch-Dest", "Cookie")
+_POSTHOG = ("$current_url", "$referrer", "$session_id", "$raw_user_agent")
+
+SOMETIMES: dict[Path, dict[str, Any]] = {
+    # The field that gives a source away: fields that it writes only now and then, so a sample may lack them.
+    ("request", "uri"): {  # Caddy
+        "request": {"headers": {name: [""] for name in _HEADERS}},
+        "resp_headers": {"Content-Type": [""]},
+    },
+    ("RequestPath",): {f"request_{name}": "" for name in _HEADERS}
+    | {"downstream_Content-Type": ""},  # Traefik
+    ("elements_chain",): {"properties": dict.fromkeys(_POSTHOG, "")},
+}
+_GA4 = ("page_location", "page_referrer", "ga_session_id")
+_PARAMETERS = pl.List(
+    pl.Struct({"key": pl.String, "value": pl.Struct({"string_value": pl.String, "int_value": pl.String})})
+)
+_MATOMO = pl.Schema(
+    {
+        "idVisit": pl.String(),
+        "visitorId": pl.String(),
+        "firstActionTimestamp": pl.Int64(),
+        "actionDetails": pl.List(pl.Struct({"type": pl.String, "url": pl.String, "timestamp": pl.Int64})),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Records(Parser):
+    paths: tuple[tuple[Path, pl.DataType], ...]
+
+    @property
+    def schema(self) -> pl.Schema:
+        return pl.Schema(_nested(dict(self.paths)))
+
+    def split(self, lines: pl.Series) -> pl.DataFrame:
+        lines = lines.set(~(lines.str.starts_with("{") & lines.str.ends_with("}")), None)
+        try:
+            records = lines.str.json_decode(pl.Struct(self.schema)).struct.unnest()
+        except pl.exceptions.ComputeError:
+            # nginx without `escape=json` writes \xHH. Whatever else is broken stays unread.
+            escaped = lines.str.contains("\\x", literal=True)
+            lines = mend(lines, escaped, lambda odd: odd.str.replace_all(r"\\x([[:xdigit:]]{2})", "%$1"))
+            sound = lines.set(lines.str.json_path_match("$").is_null(), None).fill_null("{}")
+            text = sound.str.join("\n").cast(pl.Binary).item()
+            records = pl.read_ndjson(text, schema=self.schema, ignore_errors=True)
+        return self.flatten(records)
+
+    def flatten(self, records: pl.DataFrame) -> pl.DataFrame:
+        return records.select(_follow(records.schema, path).alias(".".join(path)) for path, _ in self.paths)
+
+
+def records(sample: list[dict[str, Any]], given: Mapping[str, str], source: str, *, logged: bool) -> Records:
+    """Choose among the fields of some records. What a server `logged` besides is of no use as attributes."""
+    paths: Paths = {}
+    for record in sample:
+        paths |= _paths(record)
+    for signature, rare in SOMETIMES.items():
+        if signature in paths and logged:
+            paths = dict(_paths(rare)) | paths
+    parents = {path[:length] for path in paths for length in range(1, len(path))}
+    names = {".".join(path): path for path in paths if path not in parents}
+    attributes = not (logged and choose(names, given).roles & {"status", "event"})
+    if not logged:
+        names = {name: path for name, path in names.items() if paths[path] != pl.List(pl.String)}
+    fields = require(list(names), given, source, attributes=attributes)
+    fields = Fields(
+        tuple(pair for pair in fields.pairs if not (pair[0][0] == "@" and len(names[pair[1]]) > 1))
+    )
+    return Records(fields, tuple((names[name], paths[names[name]]) for name in fields.names))
+
+
+def objects(lines: list[str]) -> list[dict[str, Any]]:
+    found = []
+    for line in lines:
+        with suppress(ValueError, RecursionError):
+            if line.startswith("{"):
+                found.append(json.loads(line.replace("\\x", "%")))
+    return found
+
+
+def first_of_array(text: str) -> list[dict[str, Any]]:
+    """The records that begin a JSON array, whose end may be missing."""
+    found, position = [], 0
+    with suppress(ValueError, RecursionError):
+        while len(found) < 100:
+            record, position = json.JSONDecoder().raw_decode(text, text.index("{", position))
+            found.append(record)
+    return found
+
+
+def matomo_actions(data: bytes) -> pl.DataFrame:
+    """Matomo lists visits. It shifts their actions' times to the site's zone, but not the visit's own."""
+    actions = pl.read_json(data, schema=_MATOMO).explode("actionDetails").unnest("actionDetails")
+    shift = pl.col("timestamp").min().over("idVisit") - pl.col("firstActionTimestamp")
+    return actions.select(
+        "idVisit", "visitorId", "url", pl.col("timestamp") - shift.fill_null(0), event="type"
+    )
+
+
+def _paths(record: dict[str, Any], above: Path = ()) -> Iterator[tuple[Path, pl.DataType]]:
+    for key, value in record.items():
+        path = (*above, key.encode(errors="replace").decode())
+        if key == "properties" and isinstance(value, str):  # PostHog, in Parquet and CSV.
+            value = dict.fromkeys(_POSTHOG)
+        if key == "event_params":
+            yield from (((*path, name), _PARAMETERS) for name in _GA4)
+        elif isinstance(value, dict):
+            yield from _paths(value, path) if len(path) < MAX_DEPTH else ()
+        else:
+            yield path, pl.List(pl.String) if isinstance(value, list) else pl.String()
+
+
+def _nested(paths: Paths) -> dict[str, pl.DataType]:
+    """The schema that reads just these fields."""
+    schema = {}
+    for top in dict.fromkeys(path[0] for path in paths):
+        below = {path[1:]: kind for path, kind in paths.items() if path[0] == top}
+        whole = below.get((), _PARAMETERS if top == "event_params" else None)
+        schema[top] = whole or pl.Struct(_nested(below))
+    return schema
+
+
+def _follow(schema: pl.Schema, path: Path) -> pl.Expr:
+    value, kind = pl.nth(schema.names().index(path[0])), schema[path[0]]
+    for key in path[1:]:
+        if isinstance(kind, pl.Struct):
+            value, kind = value.struct.field(key), pl.Schema(kind.to_schema())[key]
+        elif isinstance(kind, pl.List):  # GA4's list of keys and typed values.
+            typed = pl.element().struct.field("value").struct
+            text = pl.coalesce(typed.field("string_value"), typed.field("int_value").cast(pl.String))
+            return value.list.eval(text.filter(pl.element().struct.field("key") == key)).list.first()
+        else:
+            return value.cast(pl.String).str.json_path_match(f"$['{key}']")
+    return value.list.join(", ").fill_null("") if kind == pl.List(pl.String) else value

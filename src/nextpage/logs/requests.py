@@ -1,0 +1,230 @@
+"""From a source's raw fields to the one table of requests."""
+
+from contextlib import suppress
+from ipaddress import IPv6Address
+from urllib.parse import unquote
+
+import polars as pl
+
+from nextpage.errors import NextpageError
+from nextpage.logs.fields import Fields
+from nextpage.logs.schema import ATTRIBUTE_PREFIX, SCHEMA
+from nextpage.logs.text import by_distinct, mend
+from nextpage.logs.times import to_utc
+
+SKIP = "skip"
+"""A column that holds, for each row that is no request, the reason."""
+
+Columns = dict[str, pl.Series]
+
+_HEADERS = ("agent", "referrer", "forwarded", "content_type", "purpose", "destination")
+_UNITS = {"seconds": 1, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
+_NOTHING = ["", "-", "false", "null", "NULL", "None", "NaN", "nan", "NA", "N/A", "#N/A", r"\N", "(not set)"]
+_PAGE_VIEW = r"(?i)^\s*(\$?(page|screen)?[ _-]?(view|viewed|load|visit)?|1|1\.0|action|eyeball)\s*$"
+_VISITOR_COOKIES = ("_ga", r"_pk_id[^=]*", "ajs_anonymous_id", "Apache", "uid", r"visitor_?(?:id)?")
+_SESSION_COOKIES = (r"[\w.-]*sess(?:ion)?_?(?:id)?", r"(?:connect\.)?sid")
+_ADDRESS = r"^(\d+\.\d+\.\d+\.\d+|\[?[\da-fA-F]*:[\da-fA-F]*:|unknown|-$)"
+_PERSONAL = r"\S@\S+\.\w|\b\d{1,3}(\.\d{1,3}){3}\b|[\da-fA-F]*(:[\da-fA-F]*){3}|::"
+
+
+def requests_of(raw: pl.DataFrame, fields: Fields, dates: str | None) -> pl.DataFrame:
+    """One row for each raw one, in `SCHEMA`, with attributes and `SKIP`."""
+    found = _by_role(raw, fields)
+    if "request" in found and "url" not in found:
+        found |= _request_line(found["request"])
+    for step in (_urls, _addresses, _identities, _numbers):
+        step(found)
+    for role in found.keys() & _HEADERS:
+        found[role] = _dashless(found[role])
+    if "time" in found or "date" in found:
+        found["time"] = to_utc(_date_and_time(found), dates)
+    attributes = [
+        values.set(values.str.contains(_PERSONAL), None).alias(role)
+        for role, values in found.items()
+        if role.startswith(ATTRIBUTE_PREFIX)
+    ]
+    columns = [
+        found[name].cast(kind, strict=False).alias(name) if name in found else pl.lit(None, kind).alias(name)
+        for name, kind in SCHEMA.items()
+    ]
+    table = raw.select(*columns, *attributes, _skip(found).alias(SKIP))
+    if ties := [pl.col(name).cast(pl.Int64, strict=False) for role, name in fields.pairs if role == "tie"]:
+        # GA4 stamps a whole batch of events with one time, and numbers them.
+        rank = raw.with_columns(table["time"], table["visitor"]).select(
+            pl.struct(ties).rank("dense").over("time", "visitor").fill_null(1) - 1
+        )
+        table = table.with_columns(pl.col("time") + pl.duration(microseconds=rank.to_series()))
+    return table
+
+
+def _by_role(raw: pl.DataFrame, fields: Fields) -> Columns:
+    found: Columns = {}
+    for role, name in fields.pairs:
+        values = raw[name]
+        if role in ("visitor", "session") and values.dtype.is_float():  # pandas, where an id is missing.
+            values = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+        if role not in ("time", "date") or values.dtype == pl.Null:
+            values = values.cast(pl.String)
+        if role == "extra":
+            found = _sort_extra(values, found)
+        elif role not in found:
+            found[role] = values
+        elif role not in ("time", "date"):
+            found[role] = found[role].zip_with(~_missing(found[role]) | values.is_null(), values)
+    return found
+
+
+def _sort_extra(values: pl.Series, found: Columns) -> Columns:
+    """What people add to the Combined format is told by its look."""
+    if values.null_count() == len(values):
+        return found
+    for role, look in (("forwarded", _ADDRESS), ("purpose", "^prefetch"), ("cookie", r"^[^\s=]+=")):
+        if (fits := values.str.contains(look).fill_null(False)).any():
+            earlier = found.get(role, values.clear(len(values)))
+            found[role] = values.zip_with(fits & _missing(earlier), earlier)
+    return found
+
+
+def _request_line(line: pl.Series) -> Columns:
+    method, url, protocol = line.str.splitn(" ", 3).struct.unnest()
+    if (spaced := ~protocol.str.starts_with("HTTP/")).any():
+        whole = line.filter(spaced).str.extract(r"^\S+ +(.*?)(?: +HTTP/\S*)? *$")
+        url.scatter(spaced.arg_true(), whole.str.replace_all(" ", "%20", literal=True))
+    return {"method": method, "url": url}
+
+
+def _urls(found: Columns) -> None:
+    url = found["url"]
+    if (rootless := ~url.str.starts_with("/")).any():
+        if (absolute := rootless & url.str.contains("^(?i:https?)://")).any():
+            rows = absolute.arg_true()
+            _, _, host, path = url[rows].str.splitn("/", 4).struct.unnest()
+            if (bare := host.str.contains("[?#]")).any():  # https://example.com?from=mail
+                parts = url[rows].str.extract_groups("//([^/?#]*)/?(.*)").struct.unnest()
+                host, path = parts[:, 0].zip_with(bare, host), parts[:, 1].zip_with(bare, path)
+            url = url.clone().scatter(rows, "/" + path.fill_null(""))
+            found["host"] = found.get("host", url.clear(len(url))).clone().scatter(rows, host)
+        url = url.set(rootless & _missing(url), None)
+    if "query" in found and (asked := ~_missing(found["query"])).any():
+        whole = url + "?" + found["query"].str.strip_prefix("?")
+        url = whole.zip_with(asked & ~url.str.contains("?", literal=True), url)
+    found["url"] = url
+    if "referrer_host" in found and "referrer" not in found:
+        path = found["referrer_path"].fill_null("") if "referrer_path" in found else "/"
+        host = found["referrer_host"]
+        found["referrer"] = ("https://" + host.set(host == "", None) + path).fill_null("")
+    if "host" in found:
+        found["host"] = by_distinct(found["host"], _host)
+
+
+def _host(host: pl.Series) -> pl.Series:
+    name = host.str.to_lowercase().str.replace(r"^.*@", "").str.replace(r"\.?(:\d*)?$", "")
+    return name.set(name.is_in(["", "-", "_"]), None)
+
+
+def _addresses(found: Columns) -> None:
+    if "peer" in found:  # A load balancer puts no brackets around IPv6, so the port is what comes last.
+        found["address"] = found["peer"].str.strip_chars_end("0123456789").str.strip_suffix(":")
+    if (address := found.get("address")) is None:
+        return
+    if (listed := address.str.contains(",", literal=True)).any():  # X-Forwarded-For, logged in its place.
+        found["forwarded"] = address.zip_with(listed, found.get("forwarded", address.clear(len(address))))
+        address = mend(address, listed, lambda odd: odd.str.extract(r"([^\s,]*)$"))
+    found["address"] = mend(address, address.str.contains(":", literal=True), _bare_address)
+
+
+def _bare_address(address: pl.Series) -> pl.Series:
+    def spell(distinct: pl.Series) -> pl.Series:
+        bare = distinct.str.replace(r"^\[(.*)\](?::\d+)?$|^([^:]*):\d+$", "$1$2").str.replace("%.*", "")
+        bare = bare.str.to_lowercase().str.replace(r"^::ffff:(\d+\.)", "$1")
+        padded = bare.str.contains(r"(^|:)0|^::ffff:")
+        return mend(bare, padded, lambda odd: pl.Series(map(_shortest, odd), dtype=pl.String))
+
+    return by_distinct(address, spell)
+
+
+def _shortest(address: str) -> str:
+    with suppress(ValueError):
+        parsed = IPv6Address(address)
+        return str(parsed.ipv4_mapped or parsed)
+    return address
+
+
+def _identities(found: Columns) -> None:
+    if "cookie" in found and "visitor" not in found:
+        found["visitor"] = by_distinct(found["cookie"], _visitor_cookie)
+    for role in found.keys() & {"visitor", "session"}:
+        ids = found[role] = found[role].set(found[role].is_in(_NOTHING), None)
+        if len(rounded := ids.filter(ids.str.contains(r"^\d[.,]\d{1,5}E\+\d\d$"))):
+            raise NextpageError(
+                f"a spreadsheet has rounded its {role} ids to the likes of {rounded[0]}, so export it again."
+            )
+
+
+def _visitor_cookie(cookies: pl.Series) -> pl.Series:
+    """The longest-lived id among the cookies. The rest of them change from one request to the next."""
+    ids = (
+        pl.first().str.extract(rf"(?i)(?:^|[; +]|%20){name}=([^;]+)")
+        for name in _VISITOR_COOKIES + _SESSION_COOKIES
+    )
+    alone = pl.when(~pl.first().str.contains("=|^REDACTED$")).then(pl.first())
+    return cookies.to_frame().select(pl.coalesce(*ids, alone)).to_series()
+
+
+def _numbers(found: Columns) -> None:
+    for role, unit in _UNITS.items():
+        if role in found:
+            seconds = found[role].cast(pl.Float32, strict=False) * unit
+            found["seconds"] = seconds.set(seconds < 0, None)
+    if "status" in found:
+        status = found["status"].cast(pl.Int16, strict=False)
+        found["status"] = status if not status.has_nulls() else found["status"].cast(pl.Float32, strict=False)
+
+
+def _date_and_time(found: Columns) -> pl.Series:
+    date, time = found.get("date"), found.get("time")
+    if date is None or time is None:
+        return found["date" if time is None else "time"]
+    clock = time.cast(pl.String)
+    if not clock.head(100).str.contains(r"^\s*\d\d?:\d\d").any():
+        return time
+    return date.cast(pl.String).str.strip_suffix(" 00:00:00") + " " + clock
+
+
+def _skip(found: Columns) -> pl.Expr:
+    unreadable = found["url"].is_null()
+    if "time" in found:
+        unreadable |= found["time"].is_null()
+    if "request" in found and "status" in found:
+        unreadable |= found["status"].is_null()
+    nameless = [
+        found[role].is_null() for role in ("visitor", "session", "address", "forwarded") if role in found
+    ]
+    other = ~found["event"].str.contains(_PAGE_VIEW) if "event" in found else False
+    return (
+        pl.when(other)
+        .then(pl.lit("other event"))
+        .when(unreadable)
+        .then(pl.lit("unreadable"))
+        .when(pl.all_horizontal(nameless))
+        .then(pl.lit("no visitor"))
+    )
+
+
+def _missing(values: pl.Series) -> pl.Series:
+    return values.is_null() | (values == "") | (values == "-")
+
+
+def _dashless(values: pl.Series) -> pl.Series:
+    return values.set(values == "-", "")
+
+
+def unquoted(values: pl.Series) -> pl.Series:
+    """Agents as W3C logs write them: with + for a space, or percent-encoded once or twice."""
+
+    def plain(agent: str | None) -> str | None:
+        return (
+            agent and unquote(unquote(agent)) if agent and "%" in agent else agent and agent.replace("+", " ")
+        )
+
+    return by_distinct(values, lambda distinct: pl.Series(map(plain, distinct), dtype=pl.String))

@@ -1,0 +1,70 @@
+"""Data sets that are sessions already, with an order but no times: one session a line, and UCI's MSWeb."""
+
+import re
+from collections import Counter
+
+import polars as pl
+
+from nextpage.logs.batch import Batch, Tally
+from nextpage.logs.schema import SCHEMA
+from nextpage.logs.text import MAX_LINE
+
+_COMMENT = ("#", "%")
+_SMALL_WORDS = re.compile(
+    "(?i)the|of|and|to|in|is|it|that|this|for|with|not|are|was|be|on|as|at|by|or|an|no|you|we|here|some|just"
+    "|de|la|le|les|el|que|et|der|die|das|und|ist"
+)
+_NOT_A_NAME = re.compile(r"""[\x00-\x1f"<>{}\[\]\\=|]|[.,;:!?]$|\d:\d\d|^\W+$|[,;].*[,;]""")
+
+
+def looks_like_sessions(lines: list[str]) -> bool:
+    """Paths, or names that recur from line to line without the small words and punctuation of prose."""
+    sessions = [line.split() for line in lines if line.strip() and not line.startswith(_COMMENT)]
+    pages = [page for session in sessions for page in session]
+    names = [page for page in pages if not re.match(r'(/|https?://)[^\x00-\x1f"\\]*$', page)]
+    if len(names) <= len(pages) / 10:
+        return bool(pages)
+    odd = sum(bool(_NOT_A_NAME.search(name) or _SMALL_WORDS.fullmatch(name)) for name in names)
+    recurring = max(Counter(page for session in sessions for page in set(session)).values()) > 1
+    varied = len({tuple(session) for session in sessions}) > 1 or all(len(name) < 3 for name in names)
+    return odd <= len(pages) / 25 and recurring and varied and max(map(len, sessions)) > 1
+
+
+def looks_like_msweb(lines: list[str]) -> bool:
+    return any(re.fullmatch(r'A,\d+,\d+,".*",".*"', line) for line in lines[:50])
+
+
+def session_lines(lines: pl.Series, origin: str) -> Batch:
+    """Each page counts as a line read. `origin` keeps these sessions' ids apart from those of other blocks."""
+    tally, line = Tally(), pl.col("line")
+    table = lines.str.replace_all("\t", " ", literal=True).str.strip_chars().to_frame("line").with_row_index()
+    for reason, skipped in (
+        ("too long", line.str.len_bytes() > MAX_LINE),
+        ("blank", line == ""),
+        ("header", line.str.head(1).is_in(_COMMENT)),
+    ):
+        tally.skip(reason, table.filter(skipped)["line"])
+        table = table.filter(~skipped)
+    views = table.select(session=origin + pl.col("index").cast(pl.String), url=line.str.split(" ")).explode(
+        "url"
+    )
+    return _batch(views.filter(pl.col("url") != ""), tally)
+
+
+def msweb(lines: pl.Series, origin: str) -> Batch:
+    """A lines name the pages, a C line starts a session, and V lines are its views."""
+    kind, number, rest = lines.str.splitn(",", 3).struct.unnest()
+    named = kind == "A"
+    urls = dict(zip(number.filter(named), rest.filter(named).str.extract(r'"([^"]*)"\s*$'), strict=True))
+    views = pl.DataFrame(
+        {"session": origin + (kind == "C").cum_sum().cast(pl.String), "url": number.replace(urls)}
+    )
+    viewed = ((kind == "V") & views["url"].is_not_null()).fill_null(False)
+    tally = Tally()
+    tally.skip("header", lines.filter(~viewed))
+    return _batch(views.filter(viewed), tally)
+
+
+def _batch(views: pl.DataFrame, tally: Tally) -> Batch:
+    tally.lines = len(views) + tally.skipped.total()
+    return Batch(pl.concat([SCHEMA.to_frame(), views], how="diagonal"), tally)

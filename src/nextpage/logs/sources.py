@@ -1,0 +1,145 @@
+"""From what the user named to files that can be opened: folders, globs, archives, URLs and `-`."""
+
+import glob
+import lzma
+import os
+import re
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, cast
+
+from isal import igzip_lib
+from xopen import xopen
+
+from nextpage.errors import NextpageError
+from nextpage.files import PathLike
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+_DAMAGE = (EOFError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, igzip_lib.IsalError, zstd.ZstdError)
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    path: str
+    size: int
+    """As stored."""
+    named: bool
+    """The user named this very file. One that was only found in a folder may be no log at all."""
+    member: str | None = None
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+        """The content, and the stored bytes under it, whose position shows how far reading has come."""
+        with _explaining(self.name), ExitStack() as stack:
+            stored = stack.enter_context(_open(self.path))
+            if self.member:
+                stored = stack.enter_context(zipfile.ZipFile(stored).open(self.member))
+            packed = stored.read(4) != b"PAR1"  # PostHog calls plain Parquet `.parquet.zst`.
+            stored.seek(0)
+            yield (stack.enter_context(xopen(stored, "rb", threads=0)) if packed else stored), stored
+
+
+def find(sources: Iterable[PathLike], cleanup: ExitStack) -> list[File]:
+    """Every file once. Pipes are copied to temporary files, which last as long as `cleanup`."""
+    files: dict[str, File] = {}
+    for source in map(os.fspath, sources):
+        with _explaining(source):
+            found = list(_remote(source) if "://" in source else _local(source, cleanup))
+        if not found:
+            raise NextpageError(f"Cannot read {source}: there are no files there, so check the name.")
+        for file in found:
+            files.setdefault(file.path, file)
+    return [member for file in files.values() for member in _members(file)]
+
+
+def _local(source: str, cleanup: ExitStack) -> Iterator[File]:
+    path = Path(source).expanduser()
+    if source == "-" or path.is_fifo() or path.is_char_device():
+        copy = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="nextpage-"))  # noqa: SIM115
+        shutil.copyfileobj(
+            sys.stdin.buffer if source == "-" else cleanup.enter_context(path.open("rb")), copy
+        )
+        copy.flush()
+        yield File("standard input" if source == "-" else source, copy.name, copy.tell(), named=True)
+    elif path.is_file() or not (path.is_dir() or glob.has_magic(source)):
+        yield File(source, str(path.resolve()), path.stat().st_size, named=True)
+    else:
+        tops = [str(path)] if path.is_dir() else glob.glob(str(path), recursive=True)  # noqa: PTH207
+        below = (glob.glob(f"{glob.escape(top)}/**", recursive=True) for top in tops)  # noqa: PTH207
+        for found in map(Path, sorted({*tops}.union(*below), key=_by_number)):
+            if found.is_file():
+                yield File(str(found), str(found.resolve()), found.stat().st_size, named=False)
+
+
+def _remote(source: str) -> Iterator[File]:
+    system, path = _file_system(source)
+    found = system.glob(path, detail=True) if glob.has_magic(path) else system.find(path, detail=True)
+    for name in sorted(found, key=_by_number):
+        if found[name]["type"] == "directory":
+            yield from _remote(system.unstrip_protocol(name))
+        elif not name.endswith("/"):
+            url = system.unstrip_protocol(name)
+            yield File(url, url, found[name]["size"], named=name == path)
+
+
+def _file_system(url: str) -> tuple[Any, str]:
+    try:
+        import fsspec
+
+        return cast(tuple[Any, str], fsspec.url_to_fs(url))
+    except ImportError as error:
+        raise NextpageError(f"Cannot read {url}: install nextpage[s3] or nextpage[gs] for it.") from error
+
+
+def _open(path: str) -> IO[bytes]:
+    if "://" not in path:
+        return Path(path).open("rb")
+    system, name = _file_system(path)
+    return cast(IO[bytes], system.open(name, "rb", block_size=2**22))
+
+
+def _members(file: File) -> list[File]:
+    if file.name.lower().endswith(_WORKBOOKS) and file.named:
+        raise NextpageError(f"Cannot read {file.name}: it is a workbook, so save its sheet as CSV.")
+    if not file.name.lower().endswith(".zip"):
+        return [file]
+    with _explaining(file.name), _open(file.path) as stored:
+        sizes = {entry.filename: entry.file_size for entry in zipfile.ZipFile(stored).infolist()}
+    names = sorted((name for name in sizes if re.search(r"(^|/)[^./][^/]*$", name)), key=_by_number)
+    return [File(f"{file.name}/{name}", file.path, sizes[name], False, name) for name in names]
+
+
+def _by_number(name: str) -> list[str]:
+    """So that part-2 comes before part-10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
+@contextmanager
+def _explaining(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise NextpageError(f"Cannot read {name}: there is no such file, so check the name.") from error
+    except _DAMAGE as error:
+        raise NextpageError(f"Cannot read {name}: it is cut short or damaged, so copy it again.") from error
+    except NextpageError:
+        raise
+    except Exception as error:
+        # Each storage library has errors of its own, and so does a zip with a password.
+        if not (isinstance(error, OSError) or "://" in name or ".zip" in name):
+            raise
+        cause = getattr(error, "strerror", None) or error
+        raise NextpageError(f"Cannot read {name}: {str(cause).rstrip('.')}.") from error

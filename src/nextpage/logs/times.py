@@ -1,0 +1,159 @@
+"""Times in any usual spelling, to UTC. A time without a zone is taken as UTC already."""
+
+import re
+
+import polars as pl
+
+from nextpage.errors import NextpageError
+from nextpage.logs.text import by_distinct, mend
+
+TIME = pl.Datetime("us")
+
+_SECOND = 10**6
+_LAST_YEAR = 2200
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_SPELLED = (
+    r"^'?(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
+    r"(?<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?<mark>[-/. ]) ?(?<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+"
+    r"(?<c>\d{1,4})(?:(?:[t:_]|,? +(?:at )?)(?<h>\d{1,2})[:.](?<m>\d\d)(?:[:.](?<s>\d\d)(?:[.,](?<f>\d+))?)?)?"
+    r"\s*(?<half>[ap])?(?:\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zh>\d\d?):?(?<zm>\d\d)?)?$"
+)
+
+
+def to_utc(values: pl.Series, dates: str | None) -> pl.Series:
+    """Null where a value is no time."""
+    if isinstance(values.dtype, pl.Datetime | pl.Date):
+        return values.dt.epoch("us").cast(TIME)
+    if values.dtype.is_numeric():
+        return _from_number(values)
+    text = values.cast(pl.String)
+    if dates not in (None, "dmy", "mdy"):
+        return _from_pattern(text, dates)
+    first = next(iter(text.drop_nulls().head(1)), "")
+    quick = next((parse for shape, parse in _QUICK if re.fullmatch(shape, first)), _from_iso)
+    times = quick(text)
+    if len(rows := (times.is_null() & text.is_not_null()).arg_true()):
+        times.scatter(rows, by_distinct(text[rows], lambda distinct: _from_any(distinct, dates)))
+    return times
+
+
+def _from_server(text: pl.Series) -> pl.Series:
+    """10/Mar/2026:10:00:00 +0530. Polars is several times quicker without the zone, so that is done apart."""
+    local = text.str.head(-6).str.to_datetime("%d/%b/%Y:%H:%M:%S", time_unit="us", strict=False, cache=False)
+    return _shift(local, text.str.tail(5))
+
+
+def _from_iso(text: pl.Series) -> pl.Series:
+    first = next(iter(text.drop_nulls().head(1)), "")
+    shape = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[-+]\d\d:?\d\d)?", first)
+    if not shape:
+        return pl.repeat(None, len(text), dtype=TIME, eager=True)
+    seconds = text.str.head(19)
+    pattern = f"%Y-%m-%d{shape[1]}%H:%M:%S"
+    times = seconds.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).cast(pl.Int64)
+    rest, zone = text.str.slice(19), shape[3] or ""
+    if zone[:1] in ("+", "-"):
+        times = _shift(times, rest.str.tail(len(zone)).str.replace(":", "", literal=True)).cast(pl.Int64)
+        rest = rest.str.head(-len(zone))
+    elif zone:
+        rest = rest.str.strip_suffix(zone)
+    if (rest == "").all():
+        return times.cast(TIME)
+    fraction = (
+        ("0" + rest).cast(pl.Float64, strict=False).set(~rest.str.starts_with(".") & (rest != ""), None)
+    )
+    return (times + (fraction * _SECOND).round().cast(pl.Int64, strict=False)).cast(TIME)
+
+
+def _shift(local: pl.Series, zone: pl.Series) -> pl.Series:
+    """Take away offsets written as +0530."""
+    if len(zone) and zone.eq_missing(zone[0]).all():
+        zone = zone.head(1)
+    offset = zone.cast(pl.Int16, strict=False).cast(pl.Int64)
+    minutes = (offset.abs() // 100 * 60 + offset.abs() % 100) * offset.sign()
+    return (local.cast(pl.Int64) - minutes * 60 * _SECOND).cast(TIME)
+
+
+def _from_number(values: pl.Series) -> pl.Series:
+    """Since 1970, in the unit that the size shows; or a spreadsheet's days since 1900; or 20260310100000."""
+    if values.dtype == pl.String:
+        values = mend(values, values.str.contains(",", literal=True), lambda odd: odd.str.replace(",", "."))
+    number = pl.col("number")
+    micros = (
+        pl.when(number.is_between(3e4, 7e4) & (number != number.floor()).any())
+        .then(((number - 25569) * 86400).round() * _SECOND)
+        .when(number < 1e11)
+        .then(number * _SECOND)
+        .when(number < 1e14)
+        .then(number * 1000)
+        .when(number < 1e17)
+        .then(number)
+        .otherwise(number / 1000)
+    )
+    plausible = pl.when(micros.is_between(0, (_LAST_YEAR - 1970) * 366 * 86400 * _SECOND)).then(
+        micros.round()
+    )
+    numbers = values.cast(pl.Float64, strict=False).to_frame("number")
+    times = numbers.select(plausible.cast(pl.Int64, strict=False).cast(TIME)).to_series()
+    if len(rows := numbers.to_series().is_between(1.9e13, 2.2e13).arg_true()):
+        times.scatter(rows, _from_pattern(values[rows].cast(pl.String), "%Y%m%d%H%M%S"))
+    return times
+
+
+def _from_pattern(text: pl.Series, pattern: str) -> pl.Series:
+    try:
+        if "%" in pattern:
+            return text.str.to_datetime(pattern, time_unit="us", strict=False).dt.epoch("us").cast(TIME)
+    except pl.exceptions.PolarsError:
+        pass
+    raise NextpageError(
+        f"{pattern!r} is no time format: give dmy, mdy or a pattern such as '%d.%m.%Y %H:%M'."
+    )
+
+
+def _from_any(text: pl.Series, dates: str | None) -> pl.Series:
+    """The slow way, for what people and spreadsheets write."""
+    text = text.str.strip_chars().str.to_lowercase()
+    if len(rounded := text.filter(text.str.contains(r"^\d[.,]\d{1,8}e\+\d\d$"))):
+        raise NextpageError(
+            f"a spreadsheet has rounded its times to the likes of {rounded[0].upper()}, so export it again."
+        )
+    parts = text.str.extract_groups(_SPELLED).struct.unnest()
+    a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
+    year_first, a_named, b_named = a.str.contains(r"^\d{4}$"), a > "a", b > "a"
+    unclear = parts.select(~(year_first | a_named | b_named)).to_series()
+    month_first = a_named | (~b_named & _month_first(parts.filter(unclear), text.filter(unclear), dates))
+    year = pl.when(year_first).then(a).otherwise(c).cast(pl.Int32, strict=False)
+    month = pl.when(month_first & ~year_first).then(a).otherwise(b).str.head(3)
+    hour = pl.col("h").cast(pl.Int32, strict=False).fill_null(0)
+    local = pl.format(
+        "{}-{}-{} {}:{}:{}.{}",
+        year + pl.when(year < 70).then(2000).when(year < 100).then(1900).otherwise(0),
+        month.replace(list(_MONTHS), [str(number + 1) for number in range(12)]),
+        pl.when(year_first).then(c).when(month_first).then(b).otherwise(a),
+        pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + (pl.col("half") == "p") * 12),
+        *(pl.col(part).fill_null("00") for part in "msf"),
+    )
+    zone = pl.format(
+        "{}{}{}", pl.col("sign").fill_null("+"), *(pl.col(z).fill_null("00") for z in ("zh", "zm"))
+    )
+    found = parts.select(local=local, zone=zone)
+    times = _shift(_from_pattern(found["local"], "%Y-%m-%d %H:%M:%S%.f"), found["zone"])
+    return times.zip_with(times.is_not_null(), _from_number(text))
+
+
+def _month_first(parts: pl.DataFrame, text: pl.Series, dates: str | None) -> bool:
+    """Whether 01/02/2026 is in January. Only a day past the twelfth can tell, or dots, which no one puts so."""
+    if dates or parts.is_empty():
+        return dates == "mdy"
+    a_is_day, b_is_day = ((parts[part].cast(pl.Int32, strict=False) > 12).any() for part in "ab")
+    if a_is_day != b_is_day:
+        return b_is_day
+    if not b_is_day and (parts["mark"] == ".").all() or (parts["a"] == parts["b"]).all():
+        return False
+    raise NextpageError(
+        f"{text.sort()[0]!r} may have the day or the month first, so say which with --time-format dmy or mdy."
+    )
+
+
+_QUICK = ((r"\d\d/\w{3}/\d{4}:.{14}", _from_server), (r"\d+([.,]\d+)?", _from_number))

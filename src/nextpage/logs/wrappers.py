@@ -1,0 +1,62 @@
+"""What containers and syslog put around a server's lines. The time that counts is the inner line's."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+
+import polars as pl
+
+from nextpage.logs.fields import Fields
+from nextpage.logs.records import Records
+
+_STAMP = r"\d{4}-\d\d-\d\dT\S+"
+_COLOUR = r"(?:\x1b\[[\d;]*m)*"
+
+
+@dataclass(frozen=True)
+class Wrapper:
+    """A prefix. `peel` is for recognising a few lines, and `unwrap` for reading many."""
+
+    prefix: str
+
+    def peel(self, line: str) -> str | None:
+        return line[found.end() :] if (found := re.match(self.prefix, line)) else None
+
+    def unwrap(self, lines: pl.Series) -> pl.Series:
+        return lines.str.replace("^" + self.prefix, "") if self.prefix else lines
+
+
+class Kubernetes(Wrapper):
+    def unwrap(self, lines: pl.Series) -> pl.Series:
+        """A long line comes in parts, all but the last marked P. It is given whole in the last one's place."""
+        _, stream, mark, inner = lines.str.splitn(" ", 4).struct.unnest()
+        if not (partial := mark.eq_missing("P")).any():
+            return inner
+        parts = pl.DataFrame({"inner": inner, "stream": stream, "partial": partial})
+        parts = parts.with_columns(line=(~pl.col("partial")).cum_sum(reverse=True).over("stream"))
+        whole = pl.col("inner").str.join().over("stream", "line")
+        return parts.select(pl.when(~pl.col("partial")).then(whole)).to_series()
+
+
+class Docker(Wrapper):
+    def peel(self, line: str) -> str | None:
+        with suppress(ValueError, RecursionError, KeyError):
+            if line.startswith("{") and self.prefix in line:
+                return str(json.loads(line)["log"]).rstrip()
+        return None
+
+    def unwrap(self, lines: pl.Series) -> pl.Series:
+        inner = Records(Fields(()), ((("log",), pl.String()),)).split(lines)
+        return inner.to_series().str.strip_chars_end()
+
+
+WRAPPERS = {
+    "Docker's json-file": Docker('"log"'),
+    "Kubernetes": Kubernetes(rf"{_STAMP} std(?:out|err) [FP] "),
+    "Compose": Wrapper(rf"{_COLOUR}[\w.@-]+ +\| ?{_COLOUR} ?(?:{_STAMP} )?"),
+    "syslog": Wrapper(rf"(?:<\d+>)?(?:\w{{3}} [ \d]\d \d\d:\d\d:\d\d|{_STAMP}) \S+ [^\s:]+: "),
+    "syslog, RFC 5424": Wrapper(rf"<\d+>1 {_STAMP} \S+ \S+ \S+ \S+ (?:-|(?:\[[^\]]*\])+) "),
+    "none": Wrapper(""),
+    "kubectl and docker logs": Wrapper(rf"(?:\[pod/\S+\] (?:{_STAMP} )?|{_STAMP} )"),
+}
