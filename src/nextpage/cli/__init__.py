@@ -18,6 +18,8 @@ COMMANDS: list[str] = [
     "sessions",
     "paths",
     "rules",
+    "export",
+    "check",
 ]
 
 app = typer.Typer(

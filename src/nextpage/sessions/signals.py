@@ -242,7 +242,7 @@ def _ambiguous(rows: pl.DataFrame) -> pl.Series:
     Those are requests soon after the script looked up its hints, and two or more pages requested within a
     second of the page that links to them, by a browser that is new enough to prefetch.
     """
-    lookups = rows.filter("ours").sort("time")
+    lookups = rows.filter("ours", ~col("url").str.ends_with("?ask")).sort("time")
     pages = rows.filter(
         ~col("ours"),
         _SERVED,

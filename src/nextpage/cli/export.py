@@ -1,0 +1,89 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nextpage.cli import output
+from nextpage.errors import NextpageError
+from nextpage.prefetch.options import Options
+from nextpage.sessions.settings import Settings
+
+_EXAMPLES = 3
+
+
+def export(
+    folder: Annotated[
+        Path, Option("-o", "--output", metavar="DIR", help="The folder to write the hints to.")
+    ],
+    model_file: Annotated[
+        Path | None, Argument(metavar="[MODEL]", help="A file made by `nextpage learn`.")
+    ] = None,
+    budget: Annotated[
+        float | None, Option(metavar="N", help=f"Wasted fetches per page view. [default: {Options.budget}]")
+    ] = None,
+    allow: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Fetch such pages although their names look unsafe.")
+    ] = None,
+    deny: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Never fetch such pages, as in '/members/*'.")
+    ] = None,
+    cookie: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Another cookie that means a visitor is signed in.")
+    ] = None,
+    holdout: Annotated[
+        float | None,
+        Option(metavar="SHARE", help=f"Visits that the script leaves alone. [default: {Options.holdout}]"),
+    ] = None,
+    prerender: Annotated[
+        bool | None, Option("--prerender", help="Have the script render very likely pages too.")
+    ] = None,
+    nginx: Annotated[bool, Option("--nginx", help="Also write an include for nginx.")] = False,
+    held: Annotated[bool, Option("--held", help="List every page that is held back.")] = False,
+    off: Annotated[bool, Option("--off", help="Stop all prefetching. Needs no model.")] = False,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="The site's settings. [default: nextpage.toml, if there]")
+    ] = None,
+) -> None:
+    """Write prefetch hints as static files, for any host."""
+    from nextpage.models.catalog import load
+    from nextpage.prefetch import export as exporting
+
+    if off:
+        exporting.switch_off(folder)
+        output.say(f"Prefetching from {folder} is off. Export again to switch it on.")
+        return
+    if model_file is None:
+        raise NextpageError("Name the model to export, as in: nextpage export site.model -o DIR.")
+    options = Options.of(
+        Settings.load(config).prefetch,
+        budget=budget,
+        allow=allow,
+        deny=deny,
+        cookies=cookie,
+        holdout=holdout,
+        prerender=prerender,
+    )
+    done = exporting.export(load(model_file), folder, options, nginx=nginx)
+
+    output.say(f"Wrote hints for {done.pages:,} pages to {folder}.")
+    if done.pages:
+        output.say(f"Per page view, expect {done.used:.2f} fetches used and {done.waste:.2f} wasted.")
+    else:
+        output.note("No safe page is likely enough to fetch: learn from a longer log, or raise --budget.")
+    if done.held:
+        output.say()
+        if held:
+            output.table(
+                ["held back", "page"], [(why, url) for why, urls in done.held.items() for url in urls]
+            )
+        else:
+            rows = [(why, f"{len(urls):,}", " ".join(urls[:_EXAMPLES])) for why, urls in done.held.items()]
+            output.table(["held back", "pages", "such as (--held lists all)"], rows)
+    output.say()
+    if done.nginx:
+        output.say("Add this to your nginx server block:")
+        output.say(f'  include "{done.nginx}";')
+    else:
+        output.say("Serve that folder as /nextpage/, and add this to every page:")
+        output.say('  <script src="/nextpage/nextpage.js" defer></script>')
+    output.say("Then run: nextpage check URL")

@@ -1,0 +1,72 @@
+"""Replacing our files in a folder that may hold the owner's too."""
+
+import fcntl
+import json
+import os
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from nextpage.errors import NextpageError
+from nextpage.files import replacing
+from nextpage.prefetch import layout
+
+LEDGER = "nextpage-files.json"
+"""Lists what we wrote. Nothing else is ever replaced or deleted."""
+
+
+def ours(folder: Path) -> set[str]:
+    listed = layout.read(folder, LEDGER).get("files")
+    names = {name for name in listed if isinstance(name, str)} if isinstance(listed, list) else set()
+    return {name for name in names if name.startswith("nextpage") and ".." not in name.split("/")}
+
+
+def publish(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Make these our files in the folder, in this order.
+
+    All are written aside before any is renamed into place, so a failure changes nothing, and a reader
+    gets each file whole. No file depends on another's being of the same export.
+    """
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            _publish(folder, files)
+        finally:
+            os.close(lock)
+    except OSError as error:
+        raise NextpageError(f"Cannot export to {folder}: {error.strerror}.") from error
+
+
+def _publish(folder: Path, files: Mapping[str, bytes]) -> None:
+    old = ours(folder)
+    changed = [name for name, content in files.items() if not _holds(folder / name, content)]
+    for name in sorted(set(changed) - old) + ([] if old else [LEDGER]):
+        if os.path.lexists(folder / name):
+            raise NextpageError(f"{folder / name} was not written by nextpage: move it, or export elsewhere.")
+    with tempfile.TemporaryDirectory(prefix=".nextpage-", dir=folder) as aside:
+        for number, name in enumerate(changed):
+            Path(aside, str(number)).write_bytes(files[name])
+        for parent in {(folder / name).parent for name in changed}:
+            parent.mkdir(parents=True, exist_ok=True)
+        _record(folder, old | files.keys())
+        for number, name in enumerate(changed):
+            Path(aside, str(number)).replace(folder / name)
+    for name in old - files.keys():
+        (folder / name).unlink(missing_ok=True)
+        with suppress(OSError):  # A folder that still holds something stays.
+            for parent in Path(name).parents[:-1]:
+                (folder / parent).rmdir()
+    _record(folder, set(files))
+
+
+def _holds(path: Path, content: bytes) -> bool:
+    """Files that are right already keep their dates, and so stay valid in caches."""
+    return path.is_file() and path.read_bytes() == content
+
+
+def _record(folder: Path, names: set[str]) -> None:
+    with replacing(folder / LEDGER) as file:
+        file.write(json.dumps({"files": sorted(names)}).encode())

@@ -1,0 +1,112 @@
+// Looks up the hints for this page, tells the site's own log what it shows and fetches, then fetches.
+// `export` fills in SETTINGS, and drops comment lines and the spaces around punctuation.
+(() => {
+  const { shards, holdout, prerender, signedIn, unwanted } = SETTINGS;
+  const { origin } = location;
+  const script = document.currentScript;
+  const session = new RegExp(signedIn, "i");
+  const speculates = HTMLScriptElement.supports?.("speculationrules");
+  let added = [], stopped, control, unsent;
+  if (window.nextpage) return;
+
+  const referrer = document.referrer.startsWith(origin + "/") ? new URL(document.referrer).pathname : "";
+
+  const hints = async (page, before, query = "") => {
+    if (!shards) return [];
+    let digest = 0;
+    for (const letter of page) digest = (digest * 31 + letter.charCodeAt()) % 1000003;
+    const file = `nextpage-hints/${shards}/${digest % shards}.json${query}`;
+    try {
+      // Revalidating is what makes a new export, or `export --off`, take effect at once.
+      const response = await fetch(new URL(file, script.src), { cache: "no-cache" });
+      // This copy of the script is out of date, so the next page should get a new one.
+      if (response.status == 404) fetch(script.src, { cache: "reload" });
+      const rows = (await response.json())[page];
+      return rows[before] || rows["*"];
+    } catch {
+      return [];
+    }
+  };
+
+  const barred = () =>
+    stopped ||
+    navigator.connection?.saveData ||
+    session.test(document.cookie) ||
+    document.querySelector("[data-signed-in],body.logged-in,body.user-logged-in");
+
+  // Removing a rule discards what it fetched.
+  const forget = () => added.splice(0).forEach((element) => element.remove());
+  const stop = () => {
+    stopped = true;
+    forget();
+  };
+
+  const add = (tag, properties, text = "") => {
+    const element = Object.assign(document.createElement(tag), properties);
+    element.append(text);
+    document.head.append(element);
+    added.push(element);
+  };
+
+  const show = async (again) => {
+    const timing = performance.getEntriesByType("navigation")[0];
+    const hit = timing.activationStart || timing.deliveryType == "navigational-prefetch" ||
+      (!speculates && referrer && !timing.transferSize);
+    const how = again || timing.type != "navigate" ? "back" : hit ? "hit" : "plain";
+    if (barred() && how != "hit") return;
+    const ms = Math.round(Math.max(0, timing.domInteractive - (timing.activationStart || 0)));
+    const server = hit ? 0 : Math.round(timing.responseStart - timing.requestStart);
+    const said = new URLSearchParams({ how, page: location.pathname + location.search, from: referrer, ms });
+    if (server) said.set("server", server);
+    if (control) said.set("control", 1);
+    const send = (unsent = () => {
+      unsent = null;
+      said.set("n", Math.random().toString(36).slice(2));
+      return fetch(new URL("nextpage-signal?" + said, script.src), { cache: "no-store", keepalive: true });
+    });
+
+    // A server that was slow with this page has no time to spare.
+    const quiet = control || barred() || document.hidden || server > 1000;
+    const links = [...document.querySelectorAll("a[href]")].filter((link) => !link.matches(unwanted));
+    const found = quiet ? [] : await hints(location.pathname, referrer);
+    const chosen = found.filter(([path]) => links.some((link) => link.href == origin + path));
+    if (unsent != send) return;
+    for (const [path] of chosen) said.append("fetch", path);
+    // Nothing is fetched unless the log has heard of it first.
+    await send();
+    if (barred()) return;
+    for (const [path, percent] of chosen) {
+      const action = prerender && percent > 50 ? "prerender" : "prefetch";
+      const rules = JSON.stringify({ tag: "nextpage", [action]: [{ urls: [origin + path] }] });
+      if (speculates) add("script", { type: "speculationrules", nonce: script.nonce }, rules);
+      else add("link", { rel: "prefetch", href: origin + path });
+    }
+  };
+
+  const run = (again) => show(again).catch(() => {});
+
+  const start = () => {
+    if (document.prerendering) return document.addEventListener("prerenderingchange", start);
+    if (document.readyState == "loading") return document.addEventListener("DOMContentLoaded", start);
+    try {
+      control = (sessionStorage.nextpage ??= Math.random()) < holdout;
+    } catch {}
+    // The visitor may sign in or out in another tab, by a form, or by a script's request.
+    document.addEventListener("visibilitychange", () => (document.hidden ? (unsent?.(), forget()) : run(true)));
+    addEventListener("pagehide", () => unsent?.());
+    addEventListener("submit", forget, true);
+    addEventListener("click", () => barred() && forget(), true);
+    new PerformanceObserver((entries) => {
+      for (const { name, initiatorType } of entries.getEntries())
+        if (/fetch|xml/.test(initiatorType) && /^[^?]*((log|sign)[-_]?(in|out|off)|auth|session)/i.test(name)) forget();
+    }).observe({ type: "resource" });
+    run();
+  };
+
+  window.nextpage = {
+    stop,
+    predict: async (page = location.pathname, before = "*") =>
+      (await hints(new URL(page, origin).pathname, before, "?ask")).map(([page, percent]) => ({ page, chance: percent / 100 })),
+  };
+  if (shards) start();
+})();

@@ -1,0 +1,101 @@
+"""Which pages may be fetched before anyone asks, and why the others may not."""
+
+import re
+import time
+import unicodedata
+from collections.abc import Iterable
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from nextpage.prefetch.options import Options
+from nextpage.prefetch.speculation import SLOW_SECONDS, UNESCAPED
+from nextpage.prefetch.words import LAST_WORDS, STEMS, WORDS
+from nextpage.sessions.pages import MIN_VISITORS, Pages
+
+GONE_DAYS = 30
+
+PRIVATE = f"seen by fewer than {MIN_VISITORS} visitors"
+SLOW = f"takes the server over {SLOW_SECONDS:g} s"
+
+_PATH = re.compile(r"(?!.*(?://|/\.\.?(?:/|$)|%2[eEfF]|%5[cC]|%[01]))/[^\x00-\x1f\x7f\\#]{0,1000}")
+_PAGE_TYPES = "[sx]?html?|php[0-9]?|aspx?|jspx?|cfm"
+_FILE = re.compile(rf"\.(?!(?:{_PAGE_TYPES})$)(?:[a-z][a-z0-9]{{0,4}}|7z|torrent|appimage)$", re.IGNORECASE)
+_TOKEN = re.compile(
+    r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}|[0-9a-f]{24}"  # A UUID or a digest.
+    r"|(?<![a-z0-9])(?=[a-z0-9]{16})(?:[a-z]*[0-9]+[a-z]){3}"  # A long run that mixes letters and digits.
+    r"|[^/]@[^/]*\.|;",  # An e-mail address, or a parameter such as ;jsessionid.
+    re.IGNORECASE,
+)
+
+
+def _folded(text: str) -> str:
+    """Without accents, in lower case."""
+    letters = unicodedata.normalize("NFKD", text).lower().replace("ı", "i")  # noqa: RUF001
+    return letters if letters.isascii() else "".join(c for c in letters if unicodedata.category(c)[0] != "M")
+
+
+def _any_of(words: str) -> str:
+    return f"(?:{'|'.join(_folded(words).split()) or '(?!)'})"
+
+
+_NAMES = {
+    reason: re.compile(rf"{_any_of(STEMS.get(reason, ''))}|\b{_any_of(WORDS[reason])}\b") for reason in WORDS
+}
+_ENDINGS = {
+    reason: re.compile(rf"/{_any_of(words)}(?:/\d+|\.\w+)?/?$", re.IGNORECASE)
+    for reason, words in LAST_WORDS.items()
+}
+
+
+def spelled(url: str) -> str:
+    """A path as a browser requests it."""
+    return quote(url, UNESCAPED + "%", errors="replace")
+
+
+def held_back(pages: Pages, options: Options) -> list[str | None]:
+    """For each page, why it is never fetched, or None. `allow` overrides only guesses, never facts."""
+    facts, allowed, denied = pages.facts, _matcher(options.allow), _matcher(options.deny)
+    today = min(int(facts["last_seen"].max(initial=0)), int(time.time() * 1e6))
+    known = {
+        PRIVATE: ~pages.publishable,
+        "a page group": facts["grouped"],
+        "seen redirecting": facts["redirected"],
+        "now fails": facts["status"] >= 400,
+        f"not seen for {GONE_DAYS} days": (facts["last_seen"] > 0)
+        & (facts["last_seen"] < today - GONE_DAYS * 86_400_000_000),
+    }
+    reasons: list[str | None] = [None] * len(pages)
+    for reason, holds in reversed(known.items()):
+        for page in np.flatnonzero(holds).tolist():
+            reasons[page] = reason
+    for page, url in enumerate(pages.urls):
+        if reasons[page]:
+            continue
+        if denied.fullmatch(path := unquote(url)):
+            reasons[page] = "denied"
+        elif "?" in url:
+            reasons[page] = "has a query string"
+        elif not _PATH.fullmatch(url):
+            reasons[page] = "not a plain path"
+        elif not allowed.fullmatch(path):
+            reasons[page] = _by_name(path) or (SLOW if facts["seconds"][page] > SLOW_SECONDS else None)
+    return reasons
+
+
+def _by_name(path: str) -> str | None:
+    words = re.sub(r"[\W_]+", "-", _folded(re.sub(r"(?<=[a-z])(?=[A-Z0-9])", "-", path))).strip("-")
+    for text, patterns in (words, _NAMES), (path, _ENDINGS):
+        for reason, pattern in patterns.items():
+            if pattern.search(text):
+                return reason
+    if _FILE.search(path):
+        return "a download"
+    return "holds a token" if _TOKEN.search(path) else None
+
+
+def _matcher(patterns: Iterable[str]) -> re.Pattern[str]:
+    """Patterns as in `nextpage.toml`: * is any text and :name one step. A last slash makes no difference."""
+    steps = (re.escape(unquote(pattern).rstrip("/")).replace(r"\*", ".*") for pattern in patterns)
+    either = "|".join(re.sub(r"/:\w+", "/[^/]+", step) for step in steps) or "(?!)"
+    return re.compile(f"(?:{either})/?", re.IGNORECASE | re.DOTALL)

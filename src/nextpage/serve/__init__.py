@@ -1,0 +1,1 @@
+"""Serving: the HTTP API, and middleware that loads neither Polars nor Numba."""
