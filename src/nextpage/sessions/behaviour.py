@@ -4,19 +4,18 @@ from collections.abc import Callable
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from nextpage.sessions.audit import Audit
+from nextpage.sessions.codes import Mask
 from nextpage.sessions.evidence import ENOUGH, Evidence
 from nextpage.sessions.reduction import RULE, Role, Verdicts
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.trails import SECOND, Trails
 
-Mask = NDArray[np.bool_]
-
 _BURSTS = ((15, 10), (100, 200))  # So many new pages in so many seconds.
 _POLLS = 12
 _PROBES = 4
+_TYPING = 10 * SECOND  # The least that it takes to reach another page without a link.
 _LONG_VISIT = 25  # Distinct pages. Nobody's cache holds the pictures of so many.
 
 
@@ -79,26 +78,31 @@ def _no_assets(trails: Trails, evidence: Evidence) -> Mask | str:
         return "too few visitors to tell"
     views, pages = np.bincount(trails.visitor), trails.count(trails.new_page)
     if linked:
-        origin = trails.views["origin"]
-        sent = ((origin != "") & ~origin.is_in(evidence.own_hosts)).fill_null(False).to_numpy()
-        cached = (trails.views["status"] == 304).fill_null(False).to_numpy() & trails.new_page
-        habits = trails.count(trails.followed | (sent & ~trails.step) | (cached & trails.first))
-        spared = (habits * 3 >= views) & (pages < _LONG_VISIT)
+        sent = trails.cites(evidence.trusted_hosts) & ~trails.step
+        cached = (trails.views["status"] == 304).fill_null(False).to_numpy() & trails.first
+        # Form robots give their very first page as its own referrer.
+        forged = trails.first & (trails.source == trails.page) & trails.cites(evidence.own_hosts)
+        habits = trails.count(trails.followed | sent | cached)
+        spared = (habits * 3 >= views) & (pages < _LONG_VISIT) & (trails.count(forged) == 0)
     else:
         spared = views < _LONG_VISIT
     return (~_loads_assets(trails) & ~spared)[trails.visitor]
 
 
 def _no_links(trails: Trails, evidence: Evidence) -> Mask | str:
+    """Clients that get from page to page, yet never once name one of them as a referrer."""
     if not _links_are_logged(evidence):
         return "referrers do not show the links taken"
-    linked = trails.count(trails.column("source") != len(trails.urls) - 1)
-    roams = (trails.count(trails.new_page) >= _LONG_VISIT // 2) & (linked == 0)
-    return (roams & ~_loads_assets(trails))[trails.visitor]
+    own = np.flatnonzero(trails.origins.is_in(evidence.own_hosts).fill_null(False))
+    linked = trails.count(trails.cites(evidence.own_hosts))
+    linked += trails.count_others((pl.col("role") >= Role.ASSET) & pl.col("origin").is_in(own.tolist()))
+    roams = trails.count(trails.step & trails.new_page) >= _LONG_VISIT // 2
+    hurries = trails.count(trails.step & (trails.gap <= _TYPING)) > 0
+    return ((roams | hurries) & (linked == 0))[trails.visitor]
 
 
 def _not_a_page(trails: Trails, evidence: Evidence) -> Mask | str:
-    """No request ever comes from such a URL. A last page is like that too, but is neither polled nor instant."""
+    """No request ever comes from such a URL. Nor from a last page, but that is neither polled nor instant."""
     if not _links_are_logged(evidence) or evidence.totals["slow_steps"] * 5 < evidence.totals["followed"]:
         return "referrers do not show the links taken"
     views = pl.col("views")

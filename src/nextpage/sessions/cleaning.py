@@ -9,7 +9,7 @@ from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.sessions import signals
 from nextpage.sessions.audit import OPTIONAL, Audit
 from nextpage.sessions.behaviour import judge
-from nextpage.sessions.codes import encode
+from nextpage.sessions.codes import Coded, changes, encode
 from nextpage.sessions.cutting import cut, idle_limits, returns
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.facts import gather_facts
@@ -17,7 +17,7 @@ from nextpage.sessions.identity import Identity
 from nextpage.sessions.parts import Part
 from nextpage.sessions.reduction import RULE, record
 from nextpage.sessions.settings import Settings
-from nextpage.sessions.trails import Trails, changes, chosen_site, keys_of
+from nextpage.sessions.trails import Trails, chosen_site, keys_of
 
 
 def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
@@ -28,24 +28,24 @@ def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
     plain = identity == Identity(True, settings.keep_parameters, settings.drop_parameters)
     keys = encode(trails.urls["key"] if plain else keys_of(trails.urls, identity))
     page_of = np.where(keys.codes == len(keys.values) - 1, -1, keys.codes.astype(np.int32))
-    urls = trails.urls.with_columns(page=page_of, key=keys.spread(pl.first()))
+    urls = trails.urls.with_columns(page=page_of, key=keys.values.gather(keys.codes))
 
     verdict = judge(trails, evidence, settings, audit)
     url = trails.column("url")
     verdict[(verdict == 0) & (page_of[url] < 0)] = RULE["excluded"]
     people = np.flatnonzero(verdict == 0)
     limits = idle_limits(trails.urls["key"], evidence, settings)
-    views = trails.views.with_columns(page=page_of[url], limit=limits[url])[people]
+    views = trails.views.with_columns(page=page_of[url], limit=limits[url]).filter(verdict == 0)
     sessions = cut(views, evidence.end, settings)
     verdict[people[sessions.reload]] = RULE["reload"]
-    record(audit, verdict, trails.urls["url"].gather(url))
+    record(audit, verdict, Coded(url, trails.urls["url"]).column())
     if audit.dropped[signals.AMBIGUOUS]:
         audit.notes.append(signals.MISSING)
     audit.kept = int(np.count_nonzero(verdict == 0))
 
     own = [*evidence.own_hosts, *filter(None, [chosen_site(evidence, settings)])]
     kept, session = views.filter(~sessions.reload), sessions.session[~sessions.reload]
-    inside = (kept["origin"].is_in([*own, ""]).fill_null(False) & evidence.full_referrers).to_numpy()
+    inside = trails.cites([*own, ""])[people[~sessions.reload]] & evidence.full_referrers
     referrer, page = kept["source"].to_numpy(), kept["page"].to_numpy()
     source = np.where(inside, page_of[referrer], -1)
     known = evidence.lookup("subjects", pl.col("views"), trails.subjects[0]) > 0
@@ -58,7 +58,7 @@ def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
         views=kept.select("time", "order")[view].with_columns(
             page=np.where(inferred, source[view], page[view]), context_only=inferred
         ),
-        sessions=_describe(kept.filter(starts), own).with_columns(
+        sessions=_describe(kept.filter(starts), trails.origins, own).with_columns(
             length=np.bincount(session[view]), ended=sessions.ended
         ),
         keys=keys.values.head(-1),
@@ -83,7 +83,7 @@ def _preamble(trails: Trails, evidence: Evidence, settings: Settings) -> Audit:
     return audit
 
 
-def _describe(entries: pl.DataFrame, own: list[str]) -> pl.DataFrame:
+def _describe(entries: pl.DataFrame, origins: pl.Series, own: list[str]) -> pl.DataFrame:
     """Sessions' attributes, from the first view of each."""
     host = pl.first()
     referrer = (
@@ -95,6 +95,9 @@ def _describe(entries: pl.DataFrame, own: list[str]) -> pl.DataFrame:
         .then(pl.lit("(an address)"))
         .otherwise(host)
     )
-    attributes = {"@referrer": encode(entries["origin"]).spread(referrer), "@device": entries["device"]}
+    attributes = {
+        "@referrer": Coded(entries["origin"].to_numpy(), origins).each(referrer).column(),
+        "@device": entries["device"],
+    }
     brought = {name: entries[name] for name in entries.columns if name.startswith(ATTRIBUTE_PREFIX)}
     return entries.select("time", "order", **attributes | brought)

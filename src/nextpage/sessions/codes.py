@@ -1,5 +1,6 @@
 """From text to integers, so that each distinct string is looked at once."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 Hashes = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
 
 _PLACES = 4096
 
@@ -17,44 +19,102 @@ class Coded(NamedTuple):
     codes: NDArray[np.uint32]
     values: pl.Series
 
-    def spread(self, expression: pl.Expr) -> pl.Series:
-        """Work out an expression of `pl.first()` for each distinct value, and give it for each row."""
-        return self.values.to_frame().select(expression).to_series().gather(self.codes)
+    def each(self, expression: pl.Expr) -> "Coded":
+        """Work out an expression of `pl.first()` for each distinct value."""
+        return Coded(self.codes, self.values.to_frame().select(expression).to_series())
+
+    def at(self, rows: NDArray[np.int64] | Mask) -> "Coded":
+        return Coded(self.codes[rows], self.values)
+
+    def numbers(self) -> np.ndarray:
+        return self.values.to_numpy().take(self.codes)
 
     def hashes(self) -> Hashes:
-        return stable_hash(self.values)[self.codes]
+        return stable_hash(self.values).take(self.codes)
+
+    def column(self, kind: pl.DataType | None = None) -> pl.Series:
+        """Four bytes a row, and a copy of each value, so that the text it was cut from can be freed."""
+        return self.values.cast(kind or _categorical()).gather(self.codes)
 
 
 def encode(column: pl.Series) -> Coded:
     if column.null_count() == len(column):
         return Coded(np.zeros(len(column), np.uint32), pl.Series([None], dtype=pl.String))
-    categories = pl.Categories.random()  # Its own, so that nothing outlives this call.
-    coded = column.cast(pl.Categorical(categories))
-    values = categories.to_series().extend_constant(None, 1)
-    return Coded(coded.to_physical().fill_null(len(values) - 1).to_numpy(), values)
+    coded = isinstance(column.dtype, pl.Categorical)
+    physical = (column if coded else column.cast(_categorical())).to_physical()
+    null = int(physical.max()) + 1  # type: ignore[arg-type]
+    codes = physical.fill_null(null).to_numpy()
+    example = np.full(null + 1, -1)
+    example[codes] = np.arange(len(codes))
+    if not (used := example[:-1] >= 0).all():
+        codes = np.append(np.cumsum(used) - 1, used.sum()).astype(np.uint32).take(codes)
+    return Coded(codes, column.gather(example[:-1][used]).cast(pl.String).extend_constant(None, 1))
+
+
+def concat(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Join tables whose text is coded each in its own way. Values that no row uses are forgotten."""
+    kinds: dict[str, pl.DataType] = {}
+    recoded = [
+        frame.with_columns(
+            encode(column).column(kinds.setdefault(column.name, _categorical())).alias(column.name)
+            for column in frame
+            if isinstance(column.dtype, pl.Categorical | pl.String)
+        )
+        for frame in frames
+    ]
+    return pl.concat(recoded, how="diagonal").rechunk()
 
 
 def stable_hash(texts: pl.Series) -> Hashes:
     """A hash that is the same in every version and on every machine, unlike Polars' own. No text gives 0."""
     texts = texts.fill_null("")
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
-    octets = np.frombuffer(texts.str.join("").cast(pl.Binary).item(), np.uint8)
-    stops = np.cumsum(lengths)
-    place = np.arange(len(octets)) - np.repeat(stops - lengths, lengths)
-    sums = np.zeros(len(octets) + 1, np.uint64)
-    np.cumsum(_WEIGHTS[place & (_PLACES - 1)] * octets, out=sums[1:])
-    return mix(sums[stops] - sums[stops - lengths] + lengths.astype(np.uint64))
+    order, hashes = np.argsort(lengths), np.zeros(len(texts), np.uint64)
+    octets = np.frombuffer(texts.gather(order).str.join("").cast(pl.Binary).item(), np.uint8)
+    for rows in np.split(order, np.flatnonzero(changes(lengths[order])))[1:]:  # Equal lengths make a matrix.
+        matrix, octets = np.split(octets, [len(rows) * lengths[rows[0]]])
+        hashes[rows] = matrix.reshape(len(rows), -1) @ np.resize(_WEIGHTS, lengths[rows[0]])
+    return mix(hashes + lengths.astype(np.uint64))
 
 
 def mix(values: Hashes) -> Hashes:
     """SplitMix64's finaliser: a one-to-one map in which every bit affects every other."""
-    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
-    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
+    values = values ^ (values >> 30)
+    values *= 0xBF58476D1CE4E5B9
+    values ^= values >> 27
+    values *= 0x94D049BB133111EB
     return values ^ (values >> 31)
 
 
 def combine(first: Hashes, second: Hashes) -> Hashes:
-    return mix(mix(first) + second)
+    """One hash for each pair. The order matters."""
+    return first * 0x9E3779B97F4A7C15 + second
+
+
+def grouped(hashes: Hashes) -> NDArray[np.int64]:
+    """A stable argsort. NumPy sorts values ten times faster, so positions ride in the hashes' low bits."""
+    bits = len(hashes).bit_length()
+    packed = (hashes >> bits << bits) | np.arange(len(hashes), dtype=np.uint64)
+    packed.sort()
+    order = (packed & ((1 << bits) - 1)).view(np.int64)
+    return order[np.argsort(hashes[order], kind="stable")]  # Parts the few that differ only in those bits.
+
+
+def by_time(rows: pl.DataFrame) -> NDArray[np.int64]:
+    """The rows in order of `time`, and then of `order`. Both are usually near to it already."""
+    order = np.argsort(rows["order"].to_numpy(), kind="stable")
+    return order[np.argsort(rows["time"].fill_null(0).to_numpy()[order], kind="stable")]
+
+
+def changes(values: np.ndarray) -> Mask:
+    """Where a run of equal values starts."""
+    starts = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def _categorical() -> pl.DataType:
+    return pl.Categorical(pl.Categories.random())  # Polars' shared categories would grow for ever.
 
 
 _WEIGHTS = mix(mix(np.arange(1, _PLACES + 1, dtype=np.uint64)))

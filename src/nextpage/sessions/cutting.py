@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nextpage.sessions.codes import Mask, changes
 from nextpage.sessions.evidence import ENOUGH, Evidence
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.survey import LONGEST_STAY
-from nextpage.sessions.trails import SECOND, bucket, changes
+from nextpage.sessions.trails import SECOND, bucket
 
 LONGEST_SESSION = 1_000
 """Page views. A longer visit goes on as a new session, and the cut is no exit."""
@@ -23,10 +24,10 @@ _SHORTEST_LIMIT = 60 * SECOND
 class Cut(NamedTuple):
     session: NDArray[np.int64]
     """Per view, as is `reload`."""
-    reload: NDArray[np.bool_]
-    ended: NDArray[np.bool_]
+    reload: Mask
+    ended: Mask
     """Per session, as is `open`."""
-    open: NDArray[np.bool_]
+    open: Mask
     """More views may come, beyond the end of the log."""
 
 
@@ -59,8 +60,8 @@ def cut(views: pl.DataFrame, end: int, settings: Settings) -> Cut:
 
 
 def returns(
-    session: NDArray[np.int64], page: NDArray[np.int32], source: NDArray[np.int32], known: NDArray[np.bool_]
-) -> NDArray[np.bool_]:
+    session: NDArray[np.int64], page: NDArray[np.int32], source: NDArray[np.int32], known: Mask
+) -> Mask:
     """Per view: the link was taken on `source` (-1 for none), though another page was viewed last.
 
     That page must have come earlier in the session, or be `known` to be a page of the site: the back button,

@@ -31,18 +31,15 @@ class _Table(NamedTuple):
     kept: pl.Expr = pl.lit(True)
 
 
-def _busiest() -> pl.Expr:
-    return pl.struct(-pl.col("views"), "host").rank("ordinal") <= _HOSTS
-
-
+_BUSIEST = pl.struct(-pl.col("count"), "host").rank("ordinal") <= _HOSTS
 _TABLES = {
     "span": _Table(["all"], [pl.col("end").max()]),
-    "hosts": _Table(["host"], [pl.col("views").sum()], _busiest()),
+    "hosts": _Table(["host"], [pl.col("count").sum()], _BUSIEST),
     "clients": _Table(
         ["client"], [pl.col("hops").min(), pl.col("named").max()], pl.col("client").rank("dense") <= _CLIENTS
     ),
     "totals": _Table(["all"], [pl.exclude("all").sum()]),
-    "referrers": _Table(["host"], [pl.col("views", "followed").sum()], _busiest()),
+    "referrers": _Table(["host"], [pl.col("count", "inside", "loaders").sum()], _BUSIEST),
     "subjects": _Table(["bucket"], [pl.col("views", "visitors", "instant").sum(), pl.col("referred").max()]),
     "stays": _Table(["bucket"], [pl.col("stays", "seconds").sum()]),
     "values": _Table(
@@ -63,17 +60,22 @@ class Evidence:
     @classmethod
     def of_requests(cls, views: pl.DataFrame, times: pl.Series) -> Self:
         client = combine(views["address"].to_numpy(), views["agent"].to_numpy())
-        forwarded = pl.col("forwarded")
-        clients = views.select(
-            client=client,
-            hops=pl.when(forwarded != "").then(forwarded.str.count_matches(",", literal=True) + 1),
-            named=pl.col("agent") != 0,
+        distinct = pl.Series(client).unique().to_numpy()
+        sample = client <= np.partition(distinct, _CLIENTS)[_CLIENTS] if len(distinct) > _CLIENTS else True
+        forwarded = pl.col("forwarded").cast(pl.String)
+        clients = (
+            views.with_columns(client=client)
+            .filter(sample)
+            .select(
+                "client",
+                hops=pl.when(forwarded != "").then(forwarded.str.count_matches(",", literal=True) + 1),
+                named=pl.col("agent") != 0,
+            )
         )
-        if len(distinct := clients["client"].unique()) > _CLIENTS:
-            clients = clients.filter(pl.col("client") <= distinct.bottom_k(_CLIENTS).max())
+        hosts = views["host"].drop_nulls().value_counts()
         return cls.of(
             span=times.to_frame().select(all=0, end=pl.first().max()),
-            hosts=views.select("host").drop_nulls().with_columns(views=pl.lit(1, pl.Int64)),
+            hosts=hosts.select(pl.col("host").cast(pl.String), count=pl.col("count").cast(pl.Int64)),
             clients=clients,
         )
 
@@ -106,7 +108,7 @@ class Evidence:
     @cached_property
     def hosts(self) -> list[str]:
         """The sites that lines name, the busiest first."""
-        return self.tables["hosts"].sort(-pl.col("views"), "host")["host"].to_list()
+        return self.tables["hosts"].sort(-pl.col("count"), "host")["host"].to_list()
 
     @cached_property
     def proxies(self) -> int:
@@ -128,8 +130,14 @@ class Evidence:
 
     @cached_property
     def own_hosts(self) -> list[str]:
-        """The hosts in referrers that are this site: theirs is often the page that was viewed just before."""
-        return self.tables["referrers"].filter(pl.col("followed") * 10 >= pl.col("views"))["host"].to_list()
+        """The hosts that are this site: visitors cite them for assets, or for the page before."""
+        return self.tables["referrers"].filter(pl.col("inside") * 4 >= pl.col("count"))["host"].to_list()
+
+    @cached_property
+    def trusted_hosts(self) -> list[str]:
+        """The other hosts that send real browsers, unlike those in the referrers of spam."""
+        trusted = self.tables["referrers"].filter(pl.col("loaders") * 5 >= pl.col("count"))["host"]
+        return trusted.filter(~trusted.is_in(self.own_hosts)).to_list()
 
     @cached_property
     def full_referrers(self) -> bool:

@@ -8,7 +8,7 @@ import polars as pl
 
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.sessions.audit import Audit
-from nextpage.sessions.codes import encode
+from nextpage.sessions.codes import by_time, concat, encode
 from nextpage.sessions.facts import settle
 from nextpage.sessions.identity import Identity
 from nextpage.sessions.pages import Pages
@@ -48,9 +48,9 @@ def assemble(parts: Sequence[Part], audit: Audit | None = None, known: Container
         ]
     )
     views = pl.concat([part.views.select("time", "context_only") for part in parts])
-    sessions = pl.concat([part.sessions for part in parts], how="diagonal")
+    sessions = concat(part.sessions for part in parts)
     attributes = {
-        column.name.removeprefix(ATTRIBUTE_PREFIX): column.fill_null("(unknown)")
+        column.name.removeprefix(ATTRIBUTE_PREFIX): column.cast(pl.String).fill_null("(unknown)")
         for column in sessions
         if column.name.startswith(ATTRIBUTE_PREFIX) and column.count()
     }
@@ -65,7 +65,7 @@ def assemble(parts: Sequence[Part], audit: Audit | None = None, known: Container
         sessions["ended"].to_numpy(),
         pl.DataFrame(attributes) if attributes else None,
         total,
-    )[sessions.select(pl.arg_sort_by("time", "order")).to_series().to_numpy()]
+    )[by_time(sessions)]
 
     used = pl.Series(joined.page).unique(maintain_order=True).to_numpy()
     renumbered = np.zeros(len(keys.values), np.int32)

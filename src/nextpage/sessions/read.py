@@ -4,12 +4,11 @@ import logging
 from collections.abc import Iterable
 from typing import Any
 
-import polars as pl
-
 from nextpage.errors import NextpageError
 from nextpage.logs.reader import Batch, Sources, batches
 from nextpage.sessions.audit import OPTIONAL, REASONS, Audit
 from nextpage.sessions.cleaning import clean
+from nextpage.sessions.codes import concat
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.parts import assemble
 from nextpage.sessions.reduction import Reduced, reduce
@@ -43,7 +42,7 @@ def reduce_all(pieces: Iterable[Batch], settings: Settings, first: int = 0) -> R
     audit = Audit()
     for piece in audits:
         audit += piece
-    return Reduced(pl.concat(rows, how="diagonal"), Evidence.sum(evidence), audit)
+    return Reduced(concat(rows), Evidence.sum(evidence), audit)
 
 
 def conclude(sources: Sources, audit: Audit, evidence: Evidence, settings: Settings) -> None:

@@ -1,4 +1,4 @@
-"""Step 1, on any batch: drop what each request shows by itself to be no page view, and keep the rest small."""
+"""Step 1, on any batch: drop each request that is plainly no page view, and keep the rest small."""
 
 from collections import Counter
 from enum import IntEnum
@@ -12,7 +12,7 @@ from nextpage.logs.batch import EXAMPLE_LENGTH, Batch
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.sessions import names, signals
 from nextpage.sessions.audit import EXAMPLES, REASONS, Audit
-from nextpage.sessions.codes import Coded, encode
+from nextpage.sessions.codes import Coded, Mask, combine, encode
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.settings import Settings
 
@@ -20,6 +20,10 @@ RULE = {name: number for number, name in enumerate(REASONS, 1)}
 """A verdict is the number of the rule that drops a request, or 0."""
 
 Verdicts = NDArray[np.uint8]
+
+# An analytics event or a ready-made session holds page views by definition. A table of addresses is a log.
+_GIVEN = pl.col("time").is_null() | pl.all_horizontal(pl.col("method", "status").is_null())
+_GIVEN &= pl.any_horizontal(pl.col("visitor", "session").is_not_null(), pl.col("address").is_null())
 
 
 class Role(IntEnum):
@@ -38,7 +42,7 @@ class Role(IntEnum):
 
 class Reduced(NamedTuple):
     rows: pl.DataFrame
-    """With addresses, agents and ids as hashes, and `time` in microseconds."""
+    """With addresses, agents and ids as hashes, and `time` in microseconds. Join them with `codes.concat`."""
     evidence: Evidence
     audit: Audit
 
@@ -47,47 +51,41 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     """Reduce the batch with this number. Numbers rise through the input, and order requests of equal time."""
     requests, tally = batch.requests, batch.tally
     audit = Audit(tally.lines, dropped=Counter(tally.skipped), examples=dict(tally.examples))
-    urls = encode(requests["url"])
-    # An analytics event or a ready-made session holds page views by definition.
-    given = pl.col("time").is_null() | (pl.col("method", "status").is_null().pipe(pl.all_horizontal))
-    given &= pl.any_horizontal(pl.col("visitor", "session").is_not_null(), pl.col("address").is_null())
-    requests = requests.with_columns(given=given)
+    urls, referrers = encode(requests["url"]), encode(requests["referrer"])
+    requests = requests.with_columns(pl.col("time").dt.epoch("us"), given=_GIVEN)
     verdict, role = _judge(requests, urls, settings)
-    role[_repeated_assets(requests, role)] = Role.NONE
+    role[_repeated_assets(requests, referrers, role)] = Role.NONE
 
     at = np.flatnonzero(role != Role.NONE)
     agents = encode(requests["agent"].gather(at))
     if settings.applies("crawler"):
-        named = agents.spread(names.crawler()).to_numpy()
+        named = names.listed_as_crawlers(agents.values)[agents.codes]
         verdict[at[named & (verdict[at] == 0)]] = RULE["crawler"]
-        at, agents = at[~named], Coded(agents.codes[~named], agents.values)
+        at, agents = at[~named], agents.at(~named)
     record(audit, verdict, requests["url"], crawler=requests["agent"])
 
-    def text(name: str) -> pl.Series:  # Copied, or the rows would keep the whole batch in memory.
-        return encode(requests[name].gather(at)).spread(pl.first())
+    def coded(name: str) -> Coded:
+        column = requests[name]
+        return encode(column.gather(at) if column.count() else pl.repeat(None, len(at), eager=True))
 
-    def hashed(name: str) -> NDArray[np.uint64]:
-        return encode(requests[name].gather(at)).hashes()
-
-    rows = requests.select(pl.col("time").dt.epoch("us"), "given", "status", "bytes", "seconds")[at]
-    rows = rows.with_columns(
-        *(text(name).alias(name) for name in requests.columns if name.startswith(ATTRIBUTE_PREFIX)),
+    rows = requests.select("time", "given", "status", "bytes", "seconds")[at].with_columns(
+        *(coded(name).column().alias(name) for name in requests.columns if name.startswith(ATTRIBUTE_PREFIX)),
         order=(number << 32) + at,
         role=role[at],
-        address=hashed("address"),
+        address=coded("address").hashes(),
         agent=agents.hashes(),
-        id=hashed("visitor"),
-        session=hashed("session"),
-        forwarded=text("forwarded"),
-        host=encode(requests["host"].gather(at)).spread(pl.first().str.strip_prefix("www.")),
-        url=urls.values.gather(np.where(role[at] <= Role.SIGNAL, urls.codes[at], len(urls.values) - 1)),
-        referrer=text("referrer"),
-        purpose=text("purpose"),
-        browser=agents.spread(pl.first().str.extract(r"Chrome/\d+", 0)),
-        device=agents.spread(names.device()),
+        id=coded("visitor").hashes(),
+        session=coded("session").hashes(),
+        forwarded=coded("forwarded").column(),
+        host=coded("host").each(pl.first().str.strip_prefix("www.")).column(),
+        url=urls.at(at).column(),
+        referrer=referrers.at(at).column(),
+        purpose=coded("purpose").column(),
+        browser=agents.each(pl.first().str.extract(r"Chrome/\d+", 0)).column(),
+        device=agents.each(names.device()).column(),
     )
-    views = rows.filter(pl.col("role") == Role.VIEW)
-    return Reduced(rows, Evidence.of_requests(views, requests["time"].dt.epoch("us")), audit)
+    views = rows.select("address", "agent", "forwarded", "host").filter(role[at] == Role.VIEW)
+    return Reduced(rows, Evidence.of_requests(views, requests["time"]), audit)
 
 
 def active_rules(settings: Settings) -> dict[str, int]:
@@ -95,20 +93,22 @@ def active_rules(settings: Settings) -> dict[str, int]:
 
 
 def record(audit: Audit, verdict: Verdicts, urls: pl.Series, **instead: pl.Series) -> None:
-    """Count what each rule dropped, with the commonest of the first URLs, or of another column, as examples."""
+    """Count what each rule dropped, with some of its URLs, or of another column, as examples."""
     for name, count in zip(RULE, np.bincount(verdict)[1:].tolist(), strict=False):
         if count:
             shown = instead.get(name, urls).gather(np.flatnonzero(verdict == RULE[name])[:200])
-            common = Counter(shown.drop_nulls().str.head(EXAMPLE_LENGTH).to_list()).most_common(EXAMPLES)
+            common = Counter(
+                shown.drop_nulls().cast(pl.String).str.head(EXAMPLE_LENGTH).to_list()
+            ).most_common(EXAMPLES)
             audit += Audit(dropped=Counter({name: count}), examples={name: [text for text, _ in common]})
 
 
 def _judge(requests: pl.DataFrame, urls: Coded, settings: Settings) -> tuple[Verdicts, NDArray[np.uint8]]:
     def says(column: Coded, patterns: dict[str, str]) -> Verdicts:
-        return column.spread(names.first_match(patterns, active_rules(settings))).to_numpy()
+        return column.each(names.first_match(patterns, active_rules(settings))).numbers()
 
-    def url_has(pattern: str) -> NDArray[np.bool_]:
-        return urls.spread(pl.first().str.to_lowercase().str.contains(pattern).fill_null(False)).to_numpy()
+    def url_has(pattern: str) -> Mask:
+        return urls.each(pl.first().str.to_lowercase().str.contains(pattern).fill_null(False)).numbers()
 
     status = requests["status"].fill_null(200).to_numpy()
     get = (requests["method"] == "GET").fill_null(True).to_numpy()
@@ -131,7 +131,7 @@ def _judge(requests: pl.DataFrame, urls: Coded, settings: Settings) -> tuple[Ver
     verdict[~get] = RULE["method"]
     verdict[kind == RULE["asset"]] = RULE["asset"]
     verdict[requests["given"].to_numpy()] = 0
-    verdict[(requests["url"] == "").fill_null(True).to_numpy()] = RULE["failed"]
+    verdict[~url_has(".")] = RULE["failed"]
 
     role = np.full(len(verdict), Role.NONE, np.uint8)
     role[(kind == 0) & ((verdict == RULE["failed"]) | (verdict == RULE["redirect"]))] = Role.MISS
@@ -146,13 +146,13 @@ def _judge(requests: pl.DataFrame, urls: Coded, settings: Settings) -> tuple[Ver
     return verdict, role
 
 
-def _repeated_assets(requests: pl.DataFrame, role: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """All that an asset can prove is that its client loads assets, and that its referrer is a page."""
+def _repeated_assets(requests: pl.DataFrame, referrers: Coded, role: NDArray[np.uint8]) -> NDArray[np.int64]:
+    """An asset proves only that its referrer is a page, and that its client loads that site's assets."""
     at = np.flatnonzero(role == Role.ASSET)
-    client = pl.col("address").hash() ^ pl.col("agent").hash(1)
-    for seed, name in enumerate(("forwarded", "visitor"), 2):
+    referrers = referrers.at(at)
+    client = referrers.each(names.origin().hash()).numbers()
+    for name in ("address", "agent", "forwarded", "visitor"):
         if requests[name].count():
-            client ^= pl.col(name).hash(seed)
-    hashes = requests.select(client=client, referrer=pl.col("referrer").hash())[at]
-    new = hashes.select(pl.any_horizontal(pl.all().is_first_distinct())).to_series()
-    return at[~new.to_numpy()]
+            client = combine(client, requests[name].gather(at).hash().to_numpy())
+    repeated = ~pl.Series(client).is_first_distinct().to_numpy()
+    return at[repeated & ~pl.Series(referrers.codes).is_first_distinct().to_numpy()]

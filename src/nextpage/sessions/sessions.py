@@ -80,7 +80,7 @@ class Sessions:
         return f"<{len(self):,} sessions, {self.views:,} page views, {len(self.pages):,} pages>"
 
     def to_frame(self) -> "pl.DataFrame":
-        """A row for each session: `pages`, `start` and `seconds` where times are known, `ended`, attributes."""
+        """A row for each session: `pages`, `start` and `seconds` if times are known, `ended`, attributes."""
         import polars as pl
 
         viewed = ~self.context_only

@@ -2,8 +2,9 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from nextpage.sessions.codes import stable_hash
+from nextpage.sessions.codes import Mask, changes, stable_hash
 from nextpage.sessions.evidence import BUCKETS, Evidence
 from nextpage.sessions.reduction import Role
 from nextpage.sessions.settings import Settings
@@ -26,16 +27,34 @@ def survey(trails: Trails, settings: Settings) -> Evidence:
         "followed": trails.followed.sum(),
         "slow_steps": (trails.followed & (trails.gap > INSTANT)).sum(),
     }
-    referrers = trails.views.select(
-        host="origin", views=pl.lit(1, pl.Int64), followed=trails.followed.astype(np.int64)
-    )
     return Evidence.of(
         totals=pl.DataFrame({"all": 0} | {name: int(total) for name, total in totals.items()}),
-        referrers=referrers.filter(pl.col("host") != ""),
+        referrers=_referrers(trails, loads),
         subjects=_subjects(trails),
         values=_values(trails),
         **({"stays": _stays(trails)} if settings.adaptive else {}),
     )
+
+
+def _referrers(trails: Trails, loads: Mask) -> pl.DataFrame:
+    """For each host: the visitors who cite it, those who do so from within a visit, and those with assets."""
+    size = len(trails.origins)
+    viewed = trails.visitor * size + trails.column("origin")
+    assets = (trails.others["role"].to_numpy() == Role.ASSET) & (trails.owner >= 0)
+    loaded = (trails.owner * size + trails.others["origin"].to_numpy())[assets]
+
+    def distinct(*pairs: NDArray[np.int64]) -> NDArray[np.int64]:
+        ordered = np.sort(np.concatenate(pairs))
+        return ordered[changes(ordered)]
+
+    cited = distinct(viewed, loaded)
+    counts = {
+        "count": cited,
+        "inside": distinct(viewed[trails.followed], loaded),
+        "loaders": cited[loads[cited // size]],
+    }
+    table = pl.DataFrame({name: np.bincount(pairs % size, minlength=size) for name, pairs in counts.items()})
+    return table.with_columns(host=trails.origins).filter(pl.col("host") != "", pl.col("count") > 0)
 
 
 def _subjects(trails: Trails) -> pl.DataFrame:
@@ -43,8 +62,8 @@ def _subjects(trails: Trails) -> pl.DataFrame:
     size, url = len(trails.urls), trails.column("url")
     referred = np.zeros(size, np.bool_)
     referred[trails.column("source")[trails.source != trails.page]] = True
-    referred[trails.others.filter(pl.col("role") >= Role.ASSET)["source"].to_numpy()] = True
-    instant = (trails.gap <= INSTANT) & (trails.column("source") != size - 1)
+    referred[trails.others["source"].filter(trails.others["role"] >= Role.ASSET).to_numpy()] = True
+    instant = (trails.gap <= INSTANT) & trails.referred
     counts = pl.DataFrame(
         {
             "views": np.bincount(url, minlength=size),
@@ -64,12 +83,16 @@ def _values(trails: Trails) -> pl.DataFrame:
     pairs = pairs.with_columns(pl.col("pair").str.split("&")).explode("pair", empty_as_null=False)
     name = pairs["pair"].str.extract("^([^=]*)=").fill_null("").str.head(64)
     pairs = pairs.select("row", name=name, rank=stable_hash(name), value=stable_hash(pairs["pair"]))
-    seen = trails.views.select("visitor", row="url").filter(trails.new_page).join(pairs, on="row")
+    queried = np.zeros(len(trails.urls), np.bool_)
+    queried[pairs["row"].to_numpy()] = True
+    seen = (
+        trails.views.select("visitor", row="url").filter(queried[trails.column("url")]).join(pairs, on="row")
+    )
     return seen.group_by("name", "value").agg(pl.col("rank").first(), visitors=pl.col("visitor").n_unique())
 
 
 def _stays(trails: Trails) -> pl.DataFrame:
-    """Viewing times, within the bounds that Dinucă and Ciobanu give."""
+    """Viewing times, within the bounds that the PageRank paper gives."""
     left = np.flatnonzero((trails.gap >= INSTANT) & (trails.gap <= LONGEST_STAY))
     left = left[trails.page[left] != trails.page[left - 1]]
     buckets = bucket(trails.urls["key"])[trails.column("url")[left - 1]]

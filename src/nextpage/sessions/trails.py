@@ -1,24 +1,22 @@
 """Step 3: lay out each visitor's page views in order, with URLs and referrers as rows of one small table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextpage.sessions import names, signals
+from nextpage.sessions import names
 from nextpage.sessions.audit import Audit
-from nextpage.sessions.codes import encode, stable_hash
+from nextpage.sessions.codes import Mask, by_time, changes, encode, grouped, stable_hash
 from nextpage.sessions.evidence import BUCKETS, Evidence
 from nextpage.sessions.identity import Identity
-from nextpage.sessions.reduction import RULE, Role, active_rules, record
+from nextpage.sessions.prefetching import see_through_prefetching
+from nextpage.sessions.reduction import RULE, Role, record
 from nextpage.sessions.settings import Settings
 
 SECOND = 1_000_000
-_REFERRER = (
-    r"^(?:[a-zA-Z][\w+.-]*://(?:[^/?#@]*@)?(?:www\.)?(?<host>\[[^\]]*\]|[^/?#:]*)[^/?#]*)?(?<url>[/?#].*)?"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,18 +24,20 @@ class Trails:
     urls: pl.DataFrame
     """For each URL that was requested or referred to: `url`, `exact` if its name is to be left alone,
     its `key` before the site's patterns apply, and `page`, which numbers the keys. The last row is null."""
+    origins: pl.Series
+    """The hosts that referrers name."""
     views: pl.DataFrame
-    """By visitor and time. `url` and `source`, the referrer's, are rows of `urls`; `origin` is its host."""
+    """By visitor and time. `url` is a row of `urls`, as is `source`, the referrer's path on `origin`."""
     others: pl.DataFrame
     """The rows that are not views."""
     audit: Audit
     """What was dropped on the way here."""
 
-    def column(self, name: str) -> NDArray[np.int64]:
+    def column(self, name: str) -> np.ndarray:
         return self.views[name].to_numpy()
 
     @cached_property
-    def first(self) -> NDArray[np.bool_]:
+    def first(self) -> Mask:
         """Per view: it is its visitor's first."""
         return changes(self.column("visitor"))
 
@@ -45,6 +45,18 @@ class Trails:
     def visitor(self) -> NDArray[np.int64]:
         """Per view: its visitor, numbered from 0."""
         return np.cumsum(self.first) - 1
+
+    @cached_property
+    def owner(self) -> NDArray[np.int64]:
+        """Per other row: its visitor's number, or -1 if they viewed nothing."""
+        visitors, theirs = self.column("visitor")[self.first], self.others["visitor"].to_numpy()
+        at = np.searchsorted(visitors, theirs)
+        return np.where((at < len(visitors)) & (np.append(visitors, np.uint64(0))[at] == theirs), at, -1)
+
+    @cached_property
+    def referred(self) -> Mask:
+        """Per view: it has a referrer."""
+        return self.column("source") != len(self.urls) - 1
 
     @cached_property
     def page(self) -> NDArray[np.int64]:
@@ -61,73 +73,82 @@ class Trails:
         return np.where(self.first, np.iinfo(np.int64).max // 4, time - np.roll(time, 1))
 
     @cached_property
-    def step(self) -> NDArray[np.bool_]:
+    def step(self) -> Mask:
         """Per view: it comes within an hour of the visitor's view of another page."""
         return (self.gap < 3600 * SECOND) & changes(self.page)
 
     @cached_property
-    def followed(self) -> NDArray[np.bool_]:
+    def followed(self) -> Mask:
         """Per view: its referrer is the page before it."""
         return self.step & (self.source == np.roll(self.page, 1))
 
     @cached_property
-    def new_page(self) -> NDArray[np.bool_]:
+    def new_page(self) -> Mask:
         """Per view: the visitor had not seen this page."""
         return pl.Series(self.visitor * len(self.urls) + self.page).is_first_distinct().to_numpy()
 
     @cached_property
     def subjects(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Per URL, two buckets of evidence: for its path with its parameters' names, and for the names alone."""
+        """Per URL, two buckets of evidence: its path with its parameters' names, and the names alone."""
         shape = self.urls["key"].str.replace_all(r"=[^&]*", "")
         return bucket(shape), bucket(shape.str.extract(r"(\?.*)"))
 
-    def count(self, which: NDArray[np.bool_]) -> NDArray[np.int64]:
+    def count(self, which: Mask) -> NDArray[np.int64]:
         """Per visitor: how many of these views are theirs."""
         return np.bincount(self.visitor[which], minlength=np.count_nonzero(self.first))
 
     def count_others(self, which: pl.Expr) -> NDArray[np.int64]:
         """Per visitor: how many such rows they have besides views."""
-        theirs = np.sort(self.others.select(pl.col("visitor").filter(which)).to_series().to_numpy())
-        visitors = self.column("visitor")[self.first]
-        return np.searchsorted(theirs, visitors, "right") - np.searchsorted(theirs, visitors, "left")
+        owners = self.owner[self.others.select(which.fill_null(False)).to_series().to_numpy()]
+        return np.bincount(owners + 1, minlength=np.count_nonzero(self.first) + 1)[1:]
+
+    def cites(self, hosts: list[str]) -> Mask:
+        """Per view: its referrer is on one of these hosts."""
+        return self.origins.is_in(hosts).fill_null(False).to_numpy().take(self.column("origin"))
 
 
 def arrange(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> Trails:
     """Take the rows of whole visitors, in any order. It needs only the evidence of `reduce`."""
     audit = Audit()
     if site := chosen_site(evidence, settings):
-        other = ((rows["host"] != site) & (rows["role"] <= Role.SIGNAL)).fill_null(False)
+        other = (
+            rows.select((pl.col("host") != site) & (pl.col("role") <= Role.SIGNAL))
+            .to_series()
+            .fill_null(False)
+        )
         uncounted = rows["role"].is_in([Role.VIEW, Role.SIGNAL])
         record(audit, (other & uncounted).to_numpy() * np.uint8(RULE["other-site"]), rows["url"])
         rows = rows.filter(~other) if other.any() else rows
-    rows = _see_through_prefetching(rows[_in_order(rows)], settings, audit)
+    order = by_time(rows)
+    for name in ("session", "visitor"):
+        if (hashes := rows[name].to_numpy()).any():
+            order = order[grouped(hashes[order])]
+    rows = see_through_prefetching(rows, order, settings, audit)
 
-    requested, referrers = encode(rows["url"]), encode(rows["referrer"])
-    referred = referrers.values.str.extract_groups(_REFERRER).struct.unnest()
-    sources = referred.select(pl.coalesce("url", pl.when(pl.col("host") != "").then(pl.lit("/")))).to_series()
-    urls = encode(pl.concat([requested.values, sources]))
-    url = urls.codes[requested.codes]
+    role, referrers = rows["role"].to_numpy(), encode(rows["referrer"])
+    requested = encode(rows.select(pl.when(pl.col("role") <= Role.MISS).then("url")).to_series())
+    urls = encode(pl.concat([requested.values, referrers.each(names.source()).values]))
+    origins = encode(referrers.each(names.origin()).values)
+    url = urls.codes.take(requested.codes)
     exact = np.zeros(len(urls.values), np.bool_)
     exact[url[rows["time"].is_null().to_numpy()]] = True
     table = pl.DataFrame({"url": urls.values, "exact": exact})
     keys = keys_of(table, Identity(True, settings.keep_parameters, settings.drop_parameters))
 
-    origin = pl.coalesce(
-        pl.col("host").str.to_lowercase(), pl.when(referrers.values.is_not_null()).then(pl.lit(""))
-    )
     rows = rows.drop("referrer", "host", "browser", "purpose").with_columns(
         pl.col("time").fill_null(0),
         timed=pl.col("time").is_not_null(),
         url=url,
-        source=urls.codes[len(requested.values) + referrers.codes],
-        origin=referred.select(origin).to_series().gather(referrers.codes),
+        source=urls.codes[len(requested.values) :].take(referrers.codes),
+        origin=origins.codes.take(referrers.codes),
     )
-    viewed = rows["role"] == Role.VIEW
+    viewed = role[order] == Role.VIEW
     return Trails(
-        table.with_columns(key=keys, page=encode(keys).codes),
-        rows.filter(viewed),
-        rows.filter(~viewed),
-        audit,
+        urls=table.with_columns(key=keys, page=encode(keys).codes),
+        origins=origins.values,
+        views=rows.drop("role")[order[viewed]],
+        others=rows.select("visitor", "role", "time", "status", "url", "source", "origin")[order[~viewed]],
+        audit=audit,
     )
 
 
@@ -138,7 +159,7 @@ def chosen_site(evidence: Evidence, settings: Settings) -> str | None:
 
 
 def keys_of(urls: pl.DataFrame, identity: Identity) -> pl.Series:
-    rules = (identity, Identity(**{**identity.to_json(), "tidy": False}))
+    rules = (identity, replace(identity, tidy=False))
     pairs = zip(urls["url"].to_list(), urls["exact"].to_list(), strict=True)
     return pl.Series([url and rules[exact].key(url) for url, exact in pairs], dtype=pl.String)
 
@@ -146,54 +167,3 @@ def keys_of(urls: pl.DataFrame, identity: Identity) -> pl.Series:
 def bucket(texts: pl.Series) -> NDArray[np.int64]:
     """A bucket of evidence for each text, and one beyond them for null."""
     return np.where(texts.is_null().to_numpy(), BUCKETS, (stable_hash(texts) % BUCKETS).astype(np.int64))
-
-
-def changes(values: np.ndarray) -> NDArray[np.bool_]:
-    """Where a run of equal values starts."""
-    starts = np.ones(len(values), np.bool_)
-    np.not_equal(values[1:], values[:-1], out=starts[1:])
-    return starts
-
-
-def _see_through_prefetching(rows: pl.DataFrame, settings: Settings, audit: Audit) -> pl.DataFrame:
-    """Turn signals into views and fetches into none, and mark the views that are `doubtful`. Rows are in order."""
-    role, visitor = rows["role"].to_numpy(writable=True), rows["visitor"].to_numpy()
-    doubtful = np.zeros(len(rows), np.bool_)
-    # Only these visitors can be affected, and most logs have few of them.
-    linked = np.flatnonzero(
-        (role == Role.VIEW) & ~rows["given"].to_numpy() & rows["browser"].is_not_null().to_numpy()
-    )
-    time = rows["time"].gather(linked).to_numpy()
-    burst = (visitor[linked[2:]] == visitor[linked[:-2]]) & (time[2:] - time[:-2] <= SECOND)
-    burst &= (rows["referrer"].gather(linked[2:]) != "").fill_null(False).to_numpy()
-    suspects = pl.Series(np.concatenate([visitor[linked[2:][burst]], visitor[role == Role.SIGNAL]])).unique()
-    if suspects.is_empty():
-        return rows.with_columns(doubtful=doubtful)
-
-    at = np.flatnonzero(rows["visitor"].is_in(suspects.implode()).to_numpy() & (role <= Role.SIGNAL))
-    theirs = rows[at].with_columns(
-        pl.col("time").cast(pl.Datetime("us")), method=pl.lit("GET"), agent="browser"
-    )
-    theirs, audit.prefetch, _ = signals.recover(theirs, "visitor")
-    verdict = (
-        theirs["prefetch"].replace_strict(RULE, default=0, return_dtype=pl.UInt8).to_numpy(writable=True)
-    )
-    doubtful[at] = verdict == RULE[signals.AMBIGUOUS]
-    proven = (role[at] == Role.SIGNAL) & (verdict == 0)
-    verdict[proven] = encode(theirs["url"].filter(proven)).spread(
-        names.first_match(names.URLS, active_rules(settings))
-    )
-    verdict[doubtful[at] | (role[at] == Role.MISS) | (role[at] == Role.FETCH)] = 0
-    record(audit, verdict, theirs["url"])
-    # A signal shows a browser at work, as an icon does.
-    role[at[verdict > 0]] = np.where(role[at[verdict > 0]] == Role.SIGNAL, Role.ICON, Role.FETCH)
-    role[at[proven & (verdict == 0)]] = Role.VIEW
-    changed = [
-        rows[name].clone().scatter(at, theirs[name])
-        for name in ("url", "referrer", "status", "bytes", "seconds")
-    ]
-    return rows.with_columns(*changed, role=role, doubtful=doubtful)
-
-
-def _in_order(rows: pl.DataFrame) -> NDArray[np.int64]:
-    return rows.select(pl.arg_sort_by("visitor", "session", "time", "order")).to_series().to_numpy()

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nextpage.sessions.codes import combine, encode, stable_hash
+from nextpage.sessions.codes import Hashes, combine, encode
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.settings import Settings
 
@@ -15,8 +15,7 @@ def identify(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> pl.D
     """
     address, agent = rows["address"].to_numpy(), rows["agent"].to_numpy()
     if proxies := evidence.proxies if settings.proxies is None else settings.proxies:
-        forwarded = encode(rows["forwarded"])
-        behind = stable_hash(_client(forwarded.values, proxies))[forwarded.codes]
+        behind = encode(rows["forwarded"]).each(_client(proxies)).hashes()
         address = np.where(behind != 0, behind, address)
     client = combine(address, agent)
     own = _with_first_requests(rows, client, settings)
@@ -24,17 +23,17 @@ def identify(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> pl.D
         own != 0, own, np.where(address != 0, client, combine(client, rows["session"].to_numpy()))
     )
     return rows.drop("address", "agent", "id", "forwarded").with_columns(
-        visitor=visitor, bit=(visitor % 64).astype(np.uint8), nameless=agent == 0
+        visitor=visitor, bit=(visitor & 63).astype(np.uint8), nameless=agent == 0
     )
 
 
-def _client(forwarded: pl.Series, proxies: int) -> pl.Series:
+def _client(proxies: int) -> pl.Expr:
     """The entry that the outermost proxy added. Any before it are the client's own words."""
-    entry = forwarded.str.split(",").list.tail(proxies).list.first().str.strip_chars().str.to_lowercase()
+    entry = pl.first().str.split(",").list.tail(proxies).list.first().str.strip_chars().str.to_lowercase()
     return entry.str.replace(r"^(?:\[(.*)\]|(?:::ffff:)?([\d.]+))(?::\d+)?$", "${1}${2}")
 
 
-def _with_first_requests(rows: pl.DataFrame, client: np.ndarray, settings: Settings) -> np.ndarray:
+def _with_first_requests(rows: pl.DataFrame, client: Hashes, settings: Settings) -> Hashes:
     """Own ids, where a request from before a cookie was set takes that of its client's next request."""
     own = rows["id"].to_numpy()
     if own.all() or not own.any():
