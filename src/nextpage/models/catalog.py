@@ -7,8 +7,14 @@ from nextpage.errors import NextpageError
 from nextpage.files import PathLike
 from nextpage.models import archive
 from nextpage.models.base import Model
+from nextpage.models.dependency_graph import DependencyGraph
+from nextpage.models.lrs import Lrs
 from nextpage.models.markov import Markov
+from nextpage.models.pagerank import PageRank
 from nextpage.models.popular import Popular
+from nextpage.models.ppm import Ppm
+from nextpage.models.selective_markov import SelectiveMarkov
+from nextpage.models.wap import Wap
 from nextpage.sessions.sessions import Sessions
 
 DEFAULT = "markov"
@@ -17,6 +23,12 @@ MODELS: dict[str, type[Model]] = {
     for model in (
         Popular,
         Markov,
+        SelectiveMarkov,
+        Ppm,
+        Lrs,
+        DependencyGraph,
+        Wap,
+        PageRank,
     )
 }
 

@@ -1,0 +1,49 @@
+"""The dependency graph (Padmanabhan and Mogul), as a baseline for pruned PPM.
+
+An arc leads from A to B if B has come within `window` views after A. Its weight is the share of A's views
+after which that happened, and the heaviest arcs from the current page predict.
+
+Choices: no arc leads from a page to itself. A page's weights can add up to `window`, so they are scaled to
+add up to 1, which leaves their order alone.
+"""
+
+from dataclasses import dataclass
+
+from nextpage.compiled import hot_kernel
+from nextpage.counting.contexts import Clicks
+from nextpage.counting.store import ROOT, Store, add, reach
+from nextpage.models.base import views_in
+from nextpage.models.options import Options, option
+from nextpage.models.pruning import MAX_ORDER
+from nextpage.models.tabled import Tabled, counted
+
+
+@dataclass(frozen=True)
+class DependencyOptions(Options):
+    window: int = option(3, "How many views to look ahead.", low=1, high=MAX_ORDER)
+
+
+class DependencyGraph(Tabled):
+    name = "dependency-graph"
+    options_type = DependencyOptions
+    options: DependencyOptions
+
+    def _learn(self, clicks: Clicks) -> None:
+        super()._learn(clicks)
+        counted(clicks, 0, self.table)
+        _count_arcs(
+            self.table.reserve(views_in(clicks) * (self.options.window + 1)), clicks, self.options.window
+        )
+
+
+@hot_kernel
+def _count_arcs(store: Store, clicks: Clicks, window: int) -> None:
+    for session in range(len(clicks.ended)):
+        start = clicks.offsets[session]
+        for view in range(start, clicks.offsets[session + 1]):
+            if clicks.context_only[view]:
+                continue
+            for earlier in range(view - 1, max(start, view - window) - 1, -1):
+                if clicks.page[earlier] == clicks.page[view]:  # The views before that have counted this page.
+                    break
+                add(store, reach(store, ROOT, clicks.page[earlier]), clicks.page[view], 1.0)

@@ -1,0 +1,116 @@
+"""What the published methods share: a second tree to predict from, and a schedule for refitting it."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nextpage.counting.contexts import Clicks, Ids, Positions, Ranking, count_contexts, rank_longest_match
+from nextpage.counting.tree import Tree
+from nextpage.models.archive import Arrays
+from nextpage.models.base import Model, pieces, views_in
+from nextpage.models.options import Options, option
+from nextpage.sessions.sessions import offsets_of
+
+
+class Tabled(Model):
+    """Predicts from `table`, in which a count is whatever the method scores a page by."""
+
+    def __init__(self, **options: object) -> None:
+        super().__init__(**options)
+        self.table = Tree()
+
+    @property
+    def nodes(self) -> int:
+        return len(self.table)
+
+    @property
+    def longest_context(self) -> int:
+        return 1
+
+    def _rank(self, page: Ids, starts: Positions, stops: Positions, ranking: Ranking) -> None:
+        rank_longest_match(self.table.store, page, starts, stops, self.longest_context, ranking)
+
+    def _merge(self, other: Self, ids: Ids) -> None:
+        super()._merge(other, ids)
+        self.table.merge(other.table.rows(), ids)
+
+    def _state(self) -> Arrays:
+        return {**super()._state(), "table": self.table.rows()}
+
+    def _restore(self, state: Arrays) -> None:
+        super()._restore(state)
+        self.table = Tree.from_rows(state["table"])
+
+
+@dataclass(frozen=True)
+class RefitOptions(Options):
+    refit: float = option(0.02, "Refit once the page views have grown by this share. 0 is at each update.")
+
+
+class Refitted(Tabled):
+    """A method that needs all its sessions at once. It keeps their pages, and refits its table now and then.
+
+    As the wait grows with the data, learning a session at a time costs a fixed multiple of one fit.
+    """
+
+    options: RefitOptions
+
+    def __init__(self, **options: object) -> None:
+        super().__init__(**options)
+        self._sessions: list[Clicks] = []
+        self._views = self._views_fitted = 0
+
+    @abstractmethod
+    def _fit(self, clicks: Clicks) -> Tree:
+        """Make the table from all sessions so far."""
+
+    def _study(self, clicks: Clicks) -> None:
+        super()._study(clicks)
+        self._remember(Clicks._make(column.copy() for column in clicks))
+
+    def _settle(self) -> None:
+        if self._views > self._views_fitted * (1 + self.options.refit):
+            self.table, self._views_fitted = self._fit(self._joined()), self._views
+
+    def _merge(self, other: Self, ids: Ids) -> None:
+        super()._merge(other, ids)
+        theirs = other._joined()
+        self._remember(theirs._replace(page=ids[theirs.page]))
+        self._views_fitted = 0
+
+    def _state(self) -> Arrays:
+        return {**super()._state(), **self._joined()._asdict(), "fitted": np.array(self._views_fitted)}
+
+    def _restore(self, state: Arrays) -> None:
+        super()._restore(state)
+        self._remember(Clicks._make(state[name] for name in Clicks._fields))
+        self._views_fitted = int(state["fitted"])
+
+    def _remember(self, clicks: Clicks) -> None:
+        self._sessions.append(clicks)
+        self._views += views_in(clicks)
+
+    def _joined(self) -> Clicks:
+        parts = [_NO_CLICKS, *self._sessions]
+        page, context_only, offsets, ended = zip(*parts, strict=True)
+        lengths = np.concatenate([np.diff(part) for part in offsets])
+        joined = Clicks(
+            np.concatenate(page), np.concatenate(context_only), offsets_of(lengths), np.concatenate(ended)
+        )
+        self._sessions = [joined]
+        return joined
+
+
+_NO_CLICKS = Clicks(
+    np.zeros(0, np.int32), np.zeros(0, np.bool_), np.zeros(1, np.int64), np.zeros(0, np.bool_)
+)
+
+
+def counted(clicks: Clicks, order: int, tree: Tree | None = None) -> Tree:
+    """Count contexts of up to `order` pages, in a new tree unless one is given."""
+    tree = Tree() if tree is None else tree
+    for piece in pieces(clicks):
+        count_contexts(tree.reserve(views_in(piece) * (order + 2)), piece, np.zeros(order + 1, np.int32))
+    return tree
