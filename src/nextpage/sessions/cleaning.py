@@ -38,7 +38,7 @@ def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
     views = trails.views.with_columns(page=page_of[url], limit=limits[url]).filter(verdict == 0)
     sessions = cut(views, evidence.end, settings)
     verdict[people[sessions.reload]] = RULE["reload"]
-    record(audit, verdict, Coded(url, trails.urls["url"]).column())
+    record(audit, verdict, Coded(url, trails.urls["url"]))
     if audit.dropped[signals.AMBIGUOUS]:
         audit.notes.append(signals.MISSING)
     audit.kept = int(np.count_nonzero(verdict == 0))

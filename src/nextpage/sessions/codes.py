@@ -1,6 +1,6 @@
 """From text to integers, so that each distinct string is looked at once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 Hashes = NDArray[np.uint64]
 Mask = NDArray[np.bool_]
 
-_PLACES = 4096
+_REMEMBERED = 100_000
+_NULL = pl.Series([None], dtype=pl.String)
 
 
 class Coded(NamedTuple):
@@ -30,25 +31,30 @@ class Coded(NamedTuple):
         return self.values.to_numpy().take(self.codes)
 
     def hashes(self) -> Hashes:
-        return stable_hash(self.values).take(self.codes)
+        return (np.zeros(1, np.uint64) if self.values is _NULL else stable_hash(self.values)).take(self.codes)
 
     def column(self, kind: pl.DataType | None = None) -> pl.Series:
         """Four bytes a row, and a copy of each value, so that the text it was cut from can be freed."""
+        if self.values.null_count() == len(self.values):
+            return pl.Series(dtype=pl.Null).clear(len(self.codes))
         return self.values.cast(kind or _categorical()).gather(self.codes)
 
 
-def encode(column: pl.Series) -> Coded:
+def encode(column: pl.Series, rows: NDArray[np.int64] | None = None) -> Coded:
+    """Code a column of text, or some of its rows."""
     if column.null_count() == len(column):
-        return Coded(np.zeros(len(column), np.uint32), pl.Series([None], dtype=pl.String))
+        return Coded(np.zeros(len(column if rows is None else rows), np.uint32), _NULL)
+    if rows is not None:
+        return encode(column.gather(rows))
     coded = isinstance(column.dtype, pl.Categorical)
     physical = (column if coded else column.cast(_categorical())).to_physical()
     null = int(physical.max()) + 1  # type: ignore[arg-type]
-    codes = physical.fill_null(null).to_numpy()
-    example = np.full(null + 1, -1)
-    example[codes] = np.arange(len(codes))
+    codes = (physical.fill_null(null) if physical.has_nulls() else physical).to_numpy()
+    example = np.full(null + 1, -1, np.int32)
+    example[codes] = np.arange(len(codes), dtype=np.int32)
     if not (used := example[:-1] >= 0).all():
         codes = np.append(np.cumsum(used) - 1, used.sum()).astype(np.uint32).take(codes)
-    return Coded(codes, column.gather(example[:-1][used]).cast(pl.String).extend_constant(None, 1))
+    return Coded(codes, column.gather(example[:-1][used]).cast(pl.String).append(_NULL).rechunk())
 
 
 def concat(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
@@ -62,7 +68,7 @@ def concat(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
         )
         for frame in frames
     ]
-    return pl.concat(recoded, how="diagonal").rechunk()
+    return pl.concat(recoded, how="diagonal_relaxed").rechunk()
 
 
 def stable_hash(texts: pl.Series) -> Hashes:
@@ -71,10 +77,34 @@ def stable_hash(texts: pl.Series) -> Hashes:
     lengths = texts.str.len_bytes().to_numpy().astype(np.int64)
     order, hashes = np.argsort(lengths), np.zeros(len(texts), np.uint64)
     octets = np.frombuffer(texts.gather(order).str.join("").cast(pl.Binary).item(), np.uint8)
+    weights = mix(mix(np.arange(1, lengths.max(initial=0) + 1, dtype=np.uint64)))
     for rows in np.split(order, np.flatnonzero(changes(lengths[order])))[1:]:  # Equal lengths make a matrix.
-        matrix, octets = np.split(octets, [len(rows) * lengths[rows[0]]])
-        hashes[rows] = matrix.reshape(len(rows), -1) @ np.resize(_WEIGHTS, lengths[rows[0]])
+        size = len(rows) * (length := lengths[rows[0]])
+        hashes[rows], octets = octets[:size].reshape(len(rows), length) @ weights[:length], octets[size:]
     return mix(hashes + lengths.astype(np.uint64))
+
+
+class Remembered:
+    """A function of distinct texts that remembers its answers, since batch after batch brings the same ones."""
+
+    def __init__(self, function: Callable[[pl.Series], np.ndarray]) -> None:
+        self._function = function
+        self._known: tuple[Hashes, np.ndarray] | None = None  # Replaced whole, so threads can share it.
+
+    def __call__(self, texts: pl.Series) -> np.ndarray:
+        asked = texts.hash().to_numpy()
+        hashes, answers = self._known or (_NULL.hash().to_numpy(), self._function(_NULL))
+        new = hashes.take(at := np.searchsorted(hashes, asked), mode="clip") != asked
+        if new.any():
+            hashes = np.concatenate([hashes, asked[new]])
+            order = np.argsort(hashes, kind="stable")
+            hashes, answers = (
+                hashes[order],
+                np.concatenate([answers, self._function(texts.filter(new))])[order],
+            )
+            at = np.searchsorted(hashes, asked)
+        self._known = (hashes, answers) if len(hashes) < _REMEMBERED else None
+        return answers[at]
 
 
 def mix(values: Hashes) -> Hashes:
@@ -115,6 +145,3 @@ def changes(values: np.ndarray) -> Mask:
 
 def _categorical() -> pl.DataType:
     return pl.Categorical(pl.Categories.random())  # Polars' shared categories would grow for ever.
-
-
-_WEIGHTS = mix(mix(np.arange(1, _PLACES + 1, dtype=np.uint64)))

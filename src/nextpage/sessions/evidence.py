@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextpage.sessions.codes import combine
+from nextpage.sessions.codes import combine, encode
 
 BUCKETS = 1 << 18
 ENOUGH = 20
@@ -72,19 +72,20 @@ class Evidence:
                 named=pl.col("agent") != 0,
             )
         )
-        hosts = views["host"].drop_nulls().value_counts()
-        return cls.of(
-            span=times.to_frame().select(all=0, end=pl.first().max()),
-            hosts=hosts.select(pl.col("host").cast(pl.String), count=pl.col("count").cast(pl.Int64)),
-            clients=clients,
+        hosts = encode(views["host"])
+        counts = pl.DataFrame(
+            {"host": hosts.values, "count": np.bincount(hosts.codes, minlength=len(hosts.values))}
         )
+        span = pl.DataFrame({"all": 0, "end": times.max() or 0})
+        return cls({"span": span, "hosts": counts[:-1], **cls.of(clients=clients).tables})
 
     @classmethod
     def of(cls, **tables: pl.DataFrame) -> Self:
         merged = {}
         for name, rows in tables.items():
             table = _TABLES[name]
-            merged[name] = rows.group_by(table.keys).agg(table.merged).filter(table.kept).sort(table.keys)
+            plan = rows.lazy().group_by(table.keys).agg(table.merged).filter(table.kept).sort(table.keys)
+            merged[name] = plan.collect(engine="in-memory")
         return cls(merged)
 
     @classmethod
@@ -103,7 +104,7 @@ class Evidence:
     @property
     def end(self) -> int:
         """The time of the last request."""
-        return int(self.tables["span"]["end"].item() or 0)
+        return int(self.tables["span"]["end"].item())
 
     @cached_property
     def hosts(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What a URL, a content type or a user agent says about itself. Each expression takes distinct values."""
+"""What a URL, a content type or a user agent says about itself."""
 
 import re
 from functools import cache
@@ -7,6 +7,9 @@ import numpy as np
 import polars as pl
 from crawlerdetect.providers import crawlers, exclusions
 from numpy.typing import NDArray
+
+from nextpage.sessions import signals
+from nextpage.sessions.codes import Remembered, stable_hash
 
 
 def _ending(extensions: str) -> str:
@@ -54,14 +57,23 @@ DESTINATIONS = {
 }
 PURPOSES = {"prefetch": r"prefetch|prerender|preview"}
 
-ICON = r"favicon|apple-|\.txt|well-known|manifest|/cdn-cgi/"
-"""Assets that a site serves itself even when a CDN serves the rest, or that robots fetch as well."""
-SIGN_IN = r"log-?[io]n|sign[-_]?in|register|comments-post"
+_MARKS = {
+    # Assets that a site serves itself even when a CDN serves the rest, or that robots fetch as well.
+    "icon": r"favicon|apple-|\.txt|well-known|manifest|/cdn-cgi/",
+    "robots": r"^/robots\.txt$",
+    "sign-in": r"log-?[io]n|sign[-_]?in|register|comments-post",
+    "ours": signals.OURS,
+    "anything": ".",
+}
+URL_BITS = {name: 1 << place for place, name in enumerate(URLS | _MARKS)}
+
+DEVICES = pl.Series([None, "desktop", "phone", "tablet"], dtype=pl.Enum(["desktop", "phone", "tablet"]))
+_AGENT = np.dtype(
+    [("hash", np.uint64), ("crawler", np.bool_), ("device", np.uint8), ("chrome", np.uint16)], align=True
+)
 
 _ORIGIN = r"^[a-zA-Z][a-zA-Z0-9+.-]*://(?:[^/?#@]*@)?(\[[^\]]*\]|[^/?#:]*)[^/?#]*"
 _LONGEST_AGENT = 500
-_REMEMBERED = 20_000
-_judged: dict[str, bool] = {}  # Batch after batch brings the same agents.
 
 
 def first_match(patterns: dict[str, str], numbers: dict[str, int]) -> pl.Expr:
@@ -87,35 +99,56 @@ def source() -> pl.Expr:
     return pl.when(rest.str.starts_with("/")).then(rest)
 
 
-def listed_as_crawlers(agents: pl.Series) -> NDArray[np.bool_]:
-    """Which agents are on CrawlerDetect's list, once what every browser says is taken out of them."""
-    global _judged
-    judged, listed = _judged, agents.fill_null("").str.head(_LONGEST_AGENT).to_list()
-    if new := list({agent for agent in listed if agent not in judged}):
-        words, patterns, ordinary = _crawler_list()
-        telling = pl.Series(new).str.to_lowercase().str.replace_all(ordinary, "")
-        judged.update(zip(new, telling.str.contains_any(words) | telling.str.contains(patterns), strict=True))
-        _judged = judged if len(judged) < _REMEMBERED else {}
-    return np.fromiter(map(judged.__getitem__, listed), np.bool_, len(listed))
-
-
-def device() -> pl.Expr:
-    agent = pl.first()
+@Remembered
+def url_bits(urls: pl.Series) -> NDArray[np.uint16]:
+    """For each URL, the `URL_BITS` of the patterns that it matches."""
+    bits = (pl.first().str.contains(pattern) * URL_BITS[name] for name, pattern in (URLS | _MARKS).items())
     return (
-        pl.when(agent.str.contains("iPad|Tablet"))
-        .then(pl.lit("tablet"))
-        .when(agent.str.contains("Mobi|iPhone"))
-        .then(pl.lit("phone"))
-        .when(agent.str.contains("Android", literal=True))
-        .then(pl.lit("tablet"))
-        .when(agent != "")
-        .then(pl.lit("desktop"))
+        urls.str.to_lowercase()
+        .to_frame()
+        .select(pl.sum_horizontal(bits).cast(pl.UInt16))
+        .to_series()
+        .to_numpy()
+    )
+
+
+@Remembered
+def agent_facts(agents: pl.Series) -> NDArray[np.void]:
+    """For each agent: its `hash`, whether it is a listed `crawler`, its `device` and its version of `chrome`."""
+    words, patterns, ordinary = _crawler_list()
+    agent = pl.first()
+    telling = pl.col("telling")
+    facts = (
+        agents.str.head(_LONGEST_AGENT)
+        .str.to_lowercase()
+        .to_frame()
+        .with_columns(telling=agent.str.replace_all(ordinary, ""))
+        .select(
+            crawler=telling.str.contains_any(words) | telling.str.contains(patterns),
+            device=pl.coalesce(
+                pl.when(agent.str.contains(sign)).then(DEVICES.index_of(device))
+                for device, sign in (
+                    ("tablet", "ipad|tablet"),
+                    ("phone", "mobi|iphone"),
+                    ("tablet", "android"),
+                    ("desktop", "."),
+                )
+            ),
+            chrome=agent.str.extract(r"chrome/([0-9]{1,4})").cast(pl.UInt16),
+        )
+        .fill_null(strategy="zero")
+    )
+    return np.rec.fromarrays([stable_hash(agents), *(column.to_numpy() for column in facts)], _AGENT).view(
+        np.ndarray
     )
 
 
 @cache
 def _crawler_list() -> tuple[list[str], str, str]:
-    """Plain words are searched for apart from true patterns, which is some fifty times faster."""
+    """CrawlerDetect's words, its patterns, and what every browser says, which is taken out before a search.
+
+    One expression for them all would be many times slower.
+    """
     words, patterns = [], []
     for entry in map(str.lower, crawlers.data):
         if not re.search(r"[][^$*+?|(){}]|\\\w", entry):

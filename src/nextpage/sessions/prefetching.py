@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextpage.sessions import names, signals
+from nextpage.sessions import signals
 from nextpage.sessions.audit import Audit
-from nextpage.sessions.codes import Hashes, encode
-from nextpage.sessions.reduction import RULE, Role, active_rules, record
+from nextpage.sessions.codes import Hashes, concat, encode
+from nextpage.sessions.reduction import RULE, Role, by_name, record
 from nextpage.sessions.settings import Settings
 
 _BURST = 1_000_000  # Microseconds.
@@ -23,33 +23,32 @@ def see_through_prefetching(
         return rows.with_columns(doubtful=doubtful)
     concerned = rows["visitor"].is_in(pl.Series(suspects).implode()).to_numpy() & (role <= Role.SIGNAL)
     at = order[concerned[order]]
-    requests = rows[at].with_columns(pl.selectors.categorical().cast(pl.String))
-    requests = requests.with_columns(pl.from_epoch("time", "us"), method=pl.lit("GET"), agent="browser")
+    requests = rows[at].with_columns(pl.col("url", "referrer", "purpose").cast(pl.String))
+    requests = requests.with_columns(
+        pl.from_epoch("time", "us"), method=pl.lit("GET"), agent=pl.format("Chrome/{}", "chrome")
+    )
     requests, audit.prefetch, _ = signals.recover(requests, "visitor")
 
     verdict = np.array(requests["prefetch"].replace_strict(RULE, default=0), np.uint8)
     signal = role[at] == Role.SIGNAL
     proven = signal & (verdict == 0)
-    by_name = names.first_match(names.URLS, active_rules(settings))
-    verdict[proven] = encode(requests["url"].filter(proven)).each(by_name).numbers()
+    verdict[proven] = by_name(encode(requests["url"].filter(proven)), settings)
     doubtful[at] = verdict == RULE[signals.AMBIGUOUS]
     verdict[doubtful[at] | ~(signal | (role[at] == Role.VIEW))] = 0  # Judged later, or counted already.
-    record(audit, verdict, requests["url"])
+    record(audit, verdict, encode(requests["url"]))
     role[at[verdict > 0]] = Role.FETCH
     role[at[signal]] = np.where(verdict[signal] == 0, Role.VIEW, Role.ICON)  # It shows a browser at work.
 
     position = np.arange(len(rows))
     position[at] = len(rows) + np.arange(len(at))
-    changed = [
-        pl.concat([rows[name], requests[name].cast(rows[name].dtype)])[position] for name in _REWRITTEN
-    ]
+    changed = concat([rows.select(_REWRITTEN), requests.select(_REWRITTEN)])[position]
     return rows.with_columns(*changed, role=role, doubtful=doubtful)
 
 
 def _suspects(rows: pl.DataFrame, order: NDArray[np.int64]) -> Hashes:
     """Visitors who sent one of nextpage's requests, or whose browser took three pages within a second."""
     role, visitor = rows["role"].to_numpy(), rows["visitor"].to_numpy()
-    able = (role == Role.VIEW) & (~rows["given"] & rows["browser"].is_not_null()).to_numpy()
+    able = (role == Role.VIEW) & (~rows["given"] & (rows["chrome"] > 0)).to_numpy()
     views = order[able[order]]
     time = rows["time"].fill_null(0).to_numpy()[views]
     quick = np.flatnonzero(time[2:] - time[:-2] <= _BURST)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from nextpage.logs.batch import EXAMPLE_LENGTH, Batch
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
-from nextpage.sessions import names, signals
+from nextpage.sessions import names
 from nextpage.sessions.audit import EXAMPLES, REASONS, Audit
 from nextpage.sessions.codes import Coded, Mask, combine, encode
 from nextpage.sessions.evidence import Evidence
@@ -20,6 +20,8 @@ RULE = {name: number for number, name in enumerate(REASONS, 1)}
 """A verdict is the number of the rule that drops a request, or 0."""
 
 Verdicts = NDArray[np.uint8]
+
+_SAMPLE = 200
 
 # An analytics event or a ready-made session holds page views by definition. A table of addresses is a log.
 _GIVEN = pl.col("time").is_null() | pl.all_horizontal(pl.col("method", "status").is_null())
@@ -57,23 +59,25 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     role[_repeated_assets(requests, referrers, role)] = Role.NONE
 
     at = np.flatnonzero(role != Role.NONE)
-    agents = encode(requests["agent"].gather(at))
+    agents = encode(requests["agent"], at)
+    said = names.agent_facts(agents.values)
     if settings.applies("crawler"):
-        named = names.listed_as_crawlers(agents.values)[agents.codes]
+        named = said["crawler"].take(agents.codes)
         verdict[at[named & (verdict[at] == 0)]] = RULE["crawler"]
         at, agents = at[~named], agents.at(~named)
-    record(audit, verdict, requests["url"], crawler=requests["agent"])
+    record(audit, verdict, urls)
+    if len(listed := np.flatnonzero(verdict == RULE["crawler"])):
+        audit.examples["crawler"] = _examples(encode(requests["agent"], listed[:_SAMPLE]))
 
     def coded(name: str) -> Coded:
-        column = requests[name]
-        return encode(column.gather(at) if column.count() else pl.repeat(None, len(at), eager=True))
+        return encode(requests[name], at)
 
-    rows = requests.select("time", "given", "status", "bytes", "seconds")[at].with_columns(
+    rows = requests["time", "given", "status", "bytes", "seconds"][at].with_columns(
         *(coded(name).column().alias(name) for name in requests.columns if name.startswith(ATTRIBUTE_PREFIX)),
         order=(number << 32) + at,
         role=role[at],
         address=coded("address").hashes(),
-        agent=agents.hashes(),
+        agent=said["hash"].take(agents.codes),
         id=coded("visitor").hashes(),
         session=coded("session").hashes(),
         forwarded=coded("forwarded").column(),
@@ -81,39 +85,50 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
         url=urls.at(at).column(),
         referrer=referrers.at(at).column(),
         purpose=coded("purpose").column(),
-        browser=agents.each(pl.first().str.extract(r"Chrome/\d+", 0)).column(),
-        device=agents.each(names.device()).column(),
+        chrome=said["chrome"].take(agents.codes),
+        device=names.DEVICES.gather(said["device"].take(agents.codes)),
     )
-    views = rows.select("address", "agent", "forwarded", "host").filter(role[at] == Role.VIEW)
+    views = rows["address", "agent", "forwarded", "host"][np.flatnonzero(role[at] == Role.VIEW)]
     return Reduced(rows, Evidence.of_requests(views, requests["time"]), audit)
 
 
-def active_rules(settings: Settings) -> dict[str, int]:
-    return {name: number for name, number in RULE.items() if settings.applies(name)}
+def by_name(urls: Coded, settings: Settings) -> Verdicts:
+    """What each URL's name alone says."""
+    bits = names.url_bits(urls.values)
+    rules = [name for name in names.URLS if settings.applies(name)]
+    found = [bits & names.URL_BITS[name] != 0 for name in rules]
+    verdicts = np.select(found, [RULE[name] for name in rules]) if rules else np.zeros(len(bits))
+    return verdicts.astype(np.uint8).take(urls.codes)
 
 
-def record(audit: Audit, verdict: Verdicts, urls: pl.Series, **instead: pl.Series) -> None:
-    """Count what each rule dropped, with some of its URLs, or of another column, as examples."""
-    for name, count in zip(RULE, np.bincount(verdict)[1:].tolist(), strict=False):
-        if count:
-            shown = instead.get(name, urls).gather(np.flatnonzero(verdict == RULE[name])[:200])
-            common = Counter(
-                shown.drop_nulls().cast(pl.String).str.head(EXAMPLE_LENGTH).to_list()
-            ).most_common(EXAMPLES)
-            audit += Audit(dropped=Counter({name: count}), examples={name: [text for text, _ in common]})
+def record(audit: Audit, verdict: Verdicts, urls: Coded) -> None:
+    """Count what each rule dropped, with some of its URLs as examples."""
+    for name, number in RULE.items():
+        if count := int(np.count_nonzero(dropped := verdict == number)):
+            examples = _examples(urls.at(np.flatnonzero(dropped)[:_SAMPLE]))
+            audit += Audit(dropped=Counter({name: count}), examples={name: examples})
+
+
+def _examples(texts: Coded) -> list[str]:
+    commonest = Counter(texts.codes.tolist()).most_common(EXAMPLES)
+    return [text[:EXAMPLE_LENGTH] for code, _ in commonest if (text := texts.values[code])]
 
 
 def _judge(requests: pl.DataFrame, urls: Coded, settings: Settings) -> tuple[Verdicts, NDArray[np.uint8]]:
-    def says(column: Coded, patterns: dict[str, str]) -> Verdicts:
-        return column.each(names.first_match(patterns, active_rules(settings))).numbers()
+    active = {name: number for name, number in RULE.items() if settings.applies(name)}
 
-    def url_has(pattern: str) -> Mask:
-        return urls.each(pl.first().str.to_lowercase().str.contains(pattern).fill_null(False)).numbers()
+    def says(column: Coded, patterns: dict[str, str]) -> Verdicts:
+        return column.each(names.first_match(patterns, active)).numbers()
+
+    bits = names.url_bits(urls.values).take(urls.codes)
+
+    def url_is(mark: str) -> Mask:
+        return bits & names.URL_BITS[mark] != 0
 
     status = requests["status"].fill_null(200).to_numpy()
     get = (requests["method"] == "GET").fill_null(True).to_numpy()
     served = (status == 200) | (status == 304) | (status == 203)
-    kind = says(urls, names.URLS)
+    kind = by_name(urls, settings)
     if requests["destination"].count() and requests["content_type"].count():
         # What was opened as a page and served as one is a page, whatever its name: /tags/node.js.
         page = (requests["destination"] == "document") & requests["content_type"].str.contains("html")
@@ -131,17 +146,17 @@ def _judge(requests: pl.DataFrame, urls: Coded, settings: Settings) -> tuple[Ver
     verdict[~get] = RULE["method"]
     verdict[kind == RULE["asset"]] = RULE["asset"]
     verdict[requests["given"].to_numpy()] = 0
-    verdict[~url_has(".")] = RULE["failed"]
+    verdict[~url_is("anything")] = RULE["failed"]
 
     role = np.full(len(verdict), Role.NONE, np.uint8)
     role[(kind == 0) & ((verdict == RULE["failed"]) | (verdict == RULE["redirect"]))] = Role.MISS
-    role[(kind == RULE["admin"]) | (~get & url_has(names.SIGN_IN))] = Role.PROBE
+    role[(kind == RULE["admin"]) | (~get & url_is("sign-in"))] = Role.PROBE
     assets = np.flatnonzero((kind == RULE["asset"]) & served & get)
-    role[assets] = Role.ASSET + url_has(names.ICON)[assets]
-    role[url_has(r"^/robots\.txt$")] = Role.ROBOTS
+    role[assets] = Role.ASSET + url_is("icon")[assets]
+    role[url_is("robots")] = Role.ROBOTS
     role[(kind == 0) & served & (verdict == RULE["prefetch"])] = Role.FETCH
     role[verdict == 0] = Role.VIEW
-    ours = url_has(signals.OURS) & get & ~requests["given"].to_numpy()
+    ours = url_is("ours") & get & ~requests["given"].to_numpy()
     verdict[ours], role[ours] = 0, Role.SIGNAL
     return verdict, role
 

@@ -117,7 +117,7 @@ def arrange(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> Trail
             .fill_null(False)
         )
         uncounted = rows["role"].is_in([Role.VIEW, Role.SIGNAL])
-        record(audit, (other & uncounted).to_numpy() * np.uint8(RULE["other-site"]), rows["url"])
+        record(audit, (other & uncounted).to_numpy() * np.uint8(RULE["other-site"]), encode(rows["url"]))
         rows = rows.filter(~other) if other.any() else rows
     order = by_time(rows)
     for name in ("session", "visitor"):
@@ -135,7 +135,7 @@ def arrange(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> Trail
     table = pl.DataFrame({"url": urls.values, "exact": exact})
     keys = keys_of(table, Identity(True, settings.keep_parameters, settings.drop_parameters))
 
-    rows = rows.drop("referrer", "host", "browser", "purpose").with_columns(
+    rows = rows.drop("referrer", "host", "chrome", "purpose").with_columns(
         pl.col("time").fill_null(0),
         timed=pl.col("time").is_not_null(),
         url=url,
