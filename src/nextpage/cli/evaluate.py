@@ -33,7 +33,10 @@ def evaluate(
     import polars as pl
 
     from nextpage.evaluation import scores
+    from nextpage.evaluation.split import split
     from nextpage.models.catalog import choose
+    from nextpage.prefetch.economy import economy
+    from nextpage.prefetch.options import Options
     from nextpage.sessions.read import read
 
     chosen = choose(models or [], options_of(assignments))
@@ -50,6 +53,11 @@ def evaluate(
         output.say()
         rows = [_cells(result) for result in results]
         output.table(list(rows[0]), [list(row.values()) for row in rows])
+        if not online:  # By now an online model has learned the later sessions.
+            best = max(results, key=lambda result: result.hits[3]).model
+            figures = economy(best, split(sessions, train)[1], Options.of(settings.prefetch))
+            output.say()
+            output.table([f"prefetching with {best.name}", *figures.header[1:]], figures.rows())
 
 
 def _cells(scores: "Scores") -> dict[str, str]:
