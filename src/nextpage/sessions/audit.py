@@ -61,6 +61,8 @@ class Audit:
     stood_down: dict[str, str] = field(default_factory=dict)
     """The rules that were not applied, and why."""
     notes: list[str] = field(default_factory=list)
+    host: str | None = None
+    """The site's name, if its lines or referrers give it."""
     prefetch: Measured = field(default_factory=Measured)
     """What the signals of a site that prefetches say that it gained."""
     examples: dict[str, list[str]] = field(default_factory=dict, repr=False)
@@ -81,6 +83,7 @@ class Audit:
         self.lines += other.lines
         self.kept += other.kept
         self.dropped += other.dropped
+        self.host = self.host or other.host
         self.prefetch += other.prefetch
         self.stood_down |= other.stood_down
         self.notes = list(dict.fromkeys(self.notes + other.notes))

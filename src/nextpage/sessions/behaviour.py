@@ -13,7 +13,7 @@ from nextpage.sessions.settings import Settings
 from nextpage.sessions.trails import SECOND, Trails
 
 _BURSTS = ((15, 10), (100, 200))  # So many new pages in so many seconds.
-_POLLS = 12
+_POLLS = 10
 _PROBES = 4
 _TYPING = 10 * SECOND  # The least that it takes to reach another page without a link.
 _LONG_VISIT = 25  # Distinct pages. Nobody's cache holds the pictures of so many.
@@ -44,10 +44,8 @@ def _robots_txt(trails: Trails, evidence: Evidence) -> Mask:
 
 
 def _scanner(trails: Trails, evidence: Evidence) -> Mask:
-    missed = (pl.col("role") == Role.MISS) & pl.col("status").is_between(400, 499)
-    probes = trails.count_others(missed | (pl.col("role") == Role.PROBE))
-    scans = (probes >= _PROBES) & (probes >= 2 * trails.count(trails.new_page))
-    return (scans & ~_loads_assets(trails) & (trails.count(trails.followed) < 2))[trails.visitor]
+    scans = trails.probes >= np.maximum(_PROBES, 2 * trails.pages)
+    return (scans & ~trails.loads & (trails.count(trails.followed) < 2))[trails.visitor]
 
 
 def _too_fast(trails: Trails, evidence: Evidence) -> Mask:
@@ -61,32 +59,31 @@ def _too_fast(trails: Trails, evidence: Evidence) -> Mask:
 
 def _monitor(trails: Trails, evidence: Evidence) -> Mask:
     """Views of the same few pages, on the beat, that no link led to."""
-    beat = (trails.gap >= 5 * SECOND) & ~trails.first & ~trails.new_page & ~trails.followed
-    beat &= np.abs(trails.gap - np.roll(trails.gap, 1)) <= trails.gap // 10 + SECOND
-    beats, paused = trails.count(beat), trails.count(trails.gap >= 5 * SECOND)
-    polls = (beats >= _POLLS) & (beats * 3 >= paused * 2) & (trails.count(trails.new_page) <= 3)
-    return (polls & ((trails.count(trails.step) == 0) | ~_loads_assets(trails)))[trails.visitor]
+    polls = _on_the_beat(trails, ~trails.new_page & ~trails.followed) & (trails.pages <= 3)
+    return (polls & ((trails.count(trails.step) == 0) | ~trails.loads))[trails.visitor]
 
 
 def _no_assets(trails: Trails, evidence: Evidence) -> Mask | str:
     """A person with a warm cache loads none either, so whoever shows a person's other habits is spared."""
     totals, linked = evidence.totals, _links_are_logged(evidence)
-    loaders, among = ("following_loaders", "followers") if linked else ("loaders", "visitors")
-    if totals["loaders"] * 2 < totals["visitors"] and totals[loaders] * 2 < totals[among]:
-        return "few visitors load assets here, so a CDN may serve them"
-    if totals["loaders"] < ENOUGH:
+    if totals["visitors"] < ENOUGH:
         return "too few visitors to tell"
-    views, pages = np.bincount(trails.visitor), trails.count(trails.new_page)
+    loaders, among = ("following_loaders", "followers") if linked else ("loaders", "visitors")
+    if totals["loaders"] < ENOUGH // 2 or totals[loaders] * 5 < totals[among] * 2:
+        return "few visitors load assets here, so a CDN may serve them"
+    spared = trails.viewed < _LONG_VISIT
     if linked:
         sent = trails.cites(evidence.trusted_hosts) & ~trails.step
         cached = (trails.views["status"] == 304).fill_null(False).to_numpy() & trails.first
-        # Form robots give their very first page as its own referrer.
+        spared = trails.count(trails.followed | sent | cached) * 3 >= trails.viewed
+        spared &= (trails.pages < _LONG_VISIT) & (trails.viewed < 2 * _LONG_VISIT)
+        # Form robots give their very first page as its own referrer, and try doors that are not there.
         forged = trails.first & (trails.source == trails.page) & trails.cites(evidence.own_hosts)
-        habits = trails.count(trails.followed | sent | cached)
-        spared = (habits * 3 >= views) & (pages < _LONG_VISIT) & (trails.count(forged) == 0)
-    else:
-        spared = views < _LONG_VISIT
-    return (~_loads_assets(trails) & ~spared)[trails.visitor]
+        spared &= (trails.count(forged) == 0) & (trails.probes < np.maximum(2, trails.viewed / 2))
+        spared &= ~_on_the_beat(trails, trails.step)
+        if totals["glancers"] * 2 < totals["loaders"]:  # Few enough to be people who know the address.
+            spared |= trails.glances
+    return (~trails.loads & ~spared)[trails.visitor]
 
 
 def _no_links(trails: Trails, evidence: Evidence) -> Mask | str:
@@ -116,8 +113,12 @@ def _links_are_logged(evidence: Evidence) -> bool:
     return evidence.totals["followers"] >= ENOUGH // 2 and evidence.full_referrers
 
 
-def _loads_assets(trails: Trails) -> Mask:
-    return trails.count_others(pl.col("role") >= Role.ASSET) > 0
+def _on_the_beat(trails: Trails, which: Mask) -> Mask:
+    """Per visitor: most of their views are such ones, and come after the same pause as the one before."""
+    paused = (trails.gap >= 5 * SECOND) & ~trails.first
+    regular = np.abs(trails.gap - np.roll(trails.gap, 1)) <= trails.gap // 10 + SECOND
+    beats = trails.count(paused & regular & which)
+    return (beats >= _POLLS) & (beats * 3 >= trails.count(paused) * 2)
 
 
 _RULES: dict[str, Callable[[Trails, Evidence], Mask | str]] = {

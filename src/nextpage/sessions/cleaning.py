@@ -74,6 +74,7 @@ def _preamble(trails: Trails, evidence: Evidence, settings: Settings) -> Audit:
     audit = Audit(stood_down={rule: "switched off" for rule in OPTIONAL if not settings.applies(rule)})
     audit += trails.audit
     site = chosen_site(evidence, settings)
+    audit.host = site or next(iter(evidence.own_hosts), None)
     if site and (others := [host for host in evidence.hosts if host != site]):
         audit.examples["other-site"] = others[:10]
     if evidence.proxies and settings.proxies is None:
@@ -100,4 +101,4 @@ def _describe(entries: pl.DataFrame, origins: pl.Series, own: list[str]) -> pl.D
         "@device": entries["device"],
     }
     brought = {name: entries[name] for name in entries.columns if name.startswith(ATTRIBUTE_PREFIX)}
-    return entries.select("time", "order", **attributes | brought)
+    return entries.select("time", "order", "bit", **attributes | brought)

@@ -85,7 +85,7 @@ def stable_hash(texts: pl.Series) -> Hashes:
 
 
 class Remembered:
-    """A function of distinct texts that remembers its answers, since batch after batch brings the same ones."""
+    """A function of distinct texts that remembers its answers, since every batch brings the same ones."""
 
     def __init__(self, function: Callable[[pl.Series], np.ndarray]) -> None:
         self._function = function

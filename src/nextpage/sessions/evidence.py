@@ -132,7 +132,8 @@ class Evidence:
     @cached_property
     def own_hosts(self) -> list[str]:
         """The hosts that are this site: visitors cite them for assets, or for the page before."""
-        return self.tables["referrers"].filter(pl.col("inside") * 4 >= pl.col("count"))["host"].to_list()
+        own = self.tables["referrers"].filter(pl.col("inside") * 4 >= pl.col("count"))
+        return own.sort(-pl.col("inside"), "host")["host"].to_list()
 
     @cached_property
     def trusted_hosts(self) -> list[str]:

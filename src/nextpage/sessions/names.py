@@ -114,7 +114,7 @@ def url_bits(urls: pl.Series) -> NDArray[np.uint16]:
 
 @Remembered
 def agent_facts(agents: pl.Series) -> NDArray[np.void]:
-    """For each agent: its `hash`, whether it is a listed `crawler`, its `device` and its version of `chrome`."""
+    """For each agent: its `hash`, whether it is a listed `crawler`, its `device` and `chrome` version."""
     words, patterns, ordinary = _crawler_list()
     agent = pl.first()
     telling = pl.col("telling")

@@ -22,7 +22,7 @@ class Part:
     views: pl.DataFrame
     """`page` (a row of `keys`), `time`, `context_only` and the request's `order`, session after session."""
     sessions: pl.DataFrame
-    """`length`, `ended`, the attributes, and the first view's `time` and `order`."""
+    """`length`, `ended`, the attributes, the visitor's `bit`, and the first view's `time` and `order`."""
     keys: pl.Series
     facts: pl.DataFrame
     identity: Identity
@@ -65,6 +65,7 @@ def assemble(parts: Sequence[Part], audit: Audit | None = None, known: Container
         sessions["ended"].to_numpy(),
         pl.DataFrame(attributes) if attributes else None,
         total,
+        sessions["bit"].to_numpy(),
     )[by_time(sessions)]
 
     used = pl.Series(joined.page).unique(maintain_order=True).to_numpy()

@@ -35,6 +35,8 @@ class Sessions:
     """Per session: text columns such as referrer and device. Never an address or an id."""
     audit: Audit | None = None
     """What was read, kept and dropped, where the sessions come from a log."""
+    visitor_bit: NDArray[np.uint8] | None = None
+    """Per session: which of a mask's 64 bits its visitor sets. None if each has a visitor of its own."""
 
     @classmethod
     def from_lists(cls, sessions: Iterable[Sequence[str]]) -> Self:
@@ -73,6 +75,7 @@ class Sessions:
             context_only=self.context_only[views],
             offsets=offsets,
             ended=self.ended[which],
+            visitor_bit=None if self.visitor_bit is None else self.visitor_bit[which],
             attributes=None if self.attributes is None else self.attributes[np.arange(len(self))[which]],
         )
 

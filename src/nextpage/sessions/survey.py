@@ -17,13 +17,13 @@ LONGEST_STAY = 20_000 * SECOND
 
 def survey(trails: Trails, settings: Settings) -> Evidence:
     loads = trails.count_others(pl.col("role") == Role.ASSET) > 0
-    follows = trails.count(trails.followed) > 0
+    follows = (trails.count(trails.followed) > 0) & (trails.probes == 0)
     totals = {
         "visitors": len(loads),
         "loaders": loads.sum(),
         "followers": follows.sum(),
         "following_loaders": (follows & loads).sum(),
-        "steps": trails.step.sum(),
+        "glancers": trails.glances.sum(),
         "followed": trails.followed.sum(),
         "slow_steps": (trails.followed & (trails.gap > INSTANT)).sum(),
     }

@@ -42,6 +42,10 @@ class Trails:
         return changes(self.column("visitor"))
 
     @cached_property
+    def _starts(self) -> NDArray[np.int64]:
+        return np.flatnonzero(self.first)
+
+    @cached_property
     def visitor(self) -> NDArray[np.int64]:
         """Per view: its visitor, numbered from 0."""
         return np.cumsum(self.first) - 1
@@ -93,9 +97,34 @@ class Trails:
         shape = self.urls["key"].str.replace_all(r"=[^&]*", "")
         return bucket(shape), bucket(shape.str.extract(r"(\?.*)"))
 
+    @cached_property
+    def viewed(self) -> NDArray[np.int64]:
+        """Per visitor, as are all that follow: how many views."""
+        return np.bincount(self.visitor)
+
+    @cached_property
+    def pages(self) -> NDArray[np.int64]:
+        return self.count(self.new_page)
+
+    @cached_property
+    def loads(self) -> Mask:
+        """They loaded some asset, if only an icon."""
+        return self.count_others(pl.col("role") >= Role.ASSET) > 0
+
+    @cached_property
+    def probes(self) -> NDArray[np.int64]:
+        """Requests for admin pages or missing ones, and attempts to sign in."""
+        missed = (pl.col("role") == Role.MISS) & pl.col("status").is_between(400, 499)
+        return self.count_others(missed | (pl.col("role") == Role.PROBE))
+
+    @cached_property
+    def glances(self) -> Mask:
+        """They looked in once or twice, and did nothing else."""
+        return (self.viewed <= 2) & (self.probes == 0) & ~self.loads & (self.count(self.step) == 0)
+
     def count(self, which: Mask) -> NDArray[np.int64]:
         """Per visitor: how many of these views are theirs."""
-        return np.bincount(self.visitor[which], minlength=np.count_nonzero(self.first))
+        return np.add.reduceat(which, self._starts, dtype=np.int64)
 
     def count_others(self, which: pl.Expr) -> NDArray[np.int64]:
         """Per visitor: how many such rows they have besides views."""

@@ -1,0 +1,97 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nextpage
+from nextpage.sessions.identity import Identity
+
+TIDY = Identity(tidy=True)
+
+
+@pytest.mark.parametrize(
+    "spellings",
+    [
+        ["/", "/index.html", "/?utm_source=x&fbclid=1", "https://shop.example", "//", "/#top", "/?"],
+        ["/docs", "/docs/", "/docs/index.php", "//docs", "/docs;jsessionid=AB12", "/%64ocs?gclid=1"],
+        ["/caf%C3%A9", "/café", "/caf%c3%a9/"],
+        ["/?id=7&view=article", "/index.php?view=article&id=7", "/?view=article&amp;id=7&PHPSESSID=9"],
+        ["/join", "/join?token=s3cret", "/join?who=ann%40mail.example"],
+    ],
+)
+def test_spellings_of_a_page_share_a_key(spellings):
+    assert {TIDY.key(url) for url in spellings} == {spellings[0]}
+
+
+def test_different_pages_keep_different_keys():
+    urls = ["/a", "/A", "/a?id=1", "/a?id=2", "/a/b", "/a%2Fb", "/a%3Fid=1", "/#/inbox", "/#/sent", "Home"]
+    assert len({TIDY.key(url) for url in urls}) == len(urls)
+
+
+@given(st.text("/\\.%2FfEe?&=#;+ aé:", max_size=12).map("/".__add__))
+def test_a_spelling_stays_on_the_site_and_has_its_key(url):
+    spelling = TIDY.spelling(url)
+    assert spelling.startswith("/") and not spelling.startswith(("//", "/\\"))
+    assert TIDY.key(spelling) == TIDY.key(url)
+
+
+def test_patterns_include_exclude_and_group():
+    identity = Identity(
+        True, include=("/shop/*", "/"), exclude=("*/edit",), group=("/shop/item/:id", "/shop/:a/x/*")
+    )
+    urls = [
+        "/",
+        "/shop/",
+        "/shopping",
+        "/shop/item/7/",
+        "/shop/item/7?tab=2",
+        "/shop/item/7/edit",
+        "/shop/b/x/1/2",
+    ]
+    keys = ["/", "/shop", None, "/shop/item/:id", "/shop/item/:id", None, "/shop/:a/x/*"]
+    assert [identity.key(url) for url in urls] == keys
+    assert Identity.from_json(json.loads(json.dumps(identity.to_json()))) == identity
+
+
+def test_a_page_is_shown_under_its_commonest_real_url(log):
+    for who, url in enumerate(["/docs", "/docs/?utm_source=a", "/docs/?utm_source=b", "/docs/index.html"]):
+        log.get(who, who, url)
+    assert list(log.read()) == [["/docs/"]] * 4
+
+
+def test_one_off_parameters_go_and_those_that_choose_the_page_stay(log):
+    for who in range(40):
+        log.visit(who, who, [f"/list?shelf={who % 4}&zz={who * 7919}", f"/thing?id={who}"])
+    sessions = log.read()
+    assert list(sessions)[5] == ["/list?shelf=1", "/thing?id=5"]
+    assert sessions.pages.identity.key("/list?zz=1&shelf=2") == "/list?shelf=2"
+    assert list(log.read(keep="one-off"))[0][0] == "/list?shelf=0&zz=0"
+    assert list(log.read(keep_parameters="zz", drop_parameters="shelf"))[0][0] == "/list?zz=0"
+
+
+def test_a_saved_model_applies_the_rules_to_histories(log, tmp_path):
+    for who in range(5):
+        log.visit(who, who, [f"/item/{who}", "/private/note", "/cart"])
+    sessions = log.read(group="/item/:id", exclude="/private/*")
+    assert list(sessions)[0] == ["/item/:id", "/cart"] and sessions.audit.dropped["excluded"] == 5
+    assert sessions.pages.facts["grouped"].tolist() == [True, False]
+    nextpage.learn(sessions, model="markov").save(tmp_path / "site.model")
+    model = nextpage.load(tmp_path / "site.model")
+    assert model.predict(["/item/999/?utm_source=x", "/private/else"]) == model.predict(["/item/:id"])
+    assert model.predict(["/item/999"])[0].page == "/cart"
+
+
+def test_ready_made_sessions_are_taken_as_they_are(tmp_path):
+    lists = [["b", "/a/", "/a", "/a", "/x.css"], ["/wp-admin?utm_source=1"], ["b", "c"]]
+    (tmp_path / "visits.txt").write_text("".join(" ".join(pages) + "\n" for pages in lists))
+    sessions = nextpage.read(tmp_path / "visits.txt")
+    assert list(sessions) == lists and sessions.ended.all()
+    assert sessions.pages.identity == Identity()
+
+
+def test_sessions_and_settings_need_no_polars():
+    code = "import sys, nextpage.sessions.sessions, nextpage.cli.reading; sys.exit('polars' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
