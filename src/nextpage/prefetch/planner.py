@@ -96,6 +96,7 @@ class Planner:
         wanted = known & (ranking.page != current[:, None])
         wanted[wanted] = self._fetchable[ranking.page[wanted]]
         chance = ranking.probability * (1 - ranking.exit[:, None]) * wanted
+        chance *= 1 - 1e-9 * np.arange(chance.shape[1])  # So that a threshold can part equal chances.
         best = np.argsort(-chance, axis=1, kind="stable")[:, :MOST]
         return Hints(np.take_along_axis(ranking.page, best, 1), np.take_along_axis(chance, best, 1))
 

@@ -3,7 +3,7 @@
 import re
 import time
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable
 from urllib.parse import quote, unquote
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from nextpage.prefetch.options import Options
 from nextpage.prefetch.speculation import SLOW_SECONDS, UNESCAPED
 from nextpage.prefetch.words import LAST_WORDS, STEMS, WORDS
+from nextpage.sessions.identity import Identity
 from nextpage.sessions.pages import MIN_VISITORS, Pages
 
 GONE_DAYS = 30
@@ -72,14 +73,16 @@ def held_back(pages: Pages, options: Options) -> list[str | None]:
     for page, url in enumerate(pages.urls):
         if reasons[page]:
             continue
-        if denied.fullmatch(path := unquote(url)):
+        if denied(url):
             reasons[page] = "denied"
         elif "?" in url:
             reasons[page] = "has a query string"
         elif not _PATH.fullmatch(url):
             reasons[page] = "not a plain path"
-        elif not allowed.fullmatch(path):
-            reasons[page] = _by_name(path) or (SLOW if facts["seconds"][page] > SLOW_SECONDS else None)
+        elif not allowed(url):
+            reasons[page] = _by_name(unquote(url)) or (
+                SLOW if facts["seconds"][page] > SLOW_SECONDS else None
+            )
     return reasons
 
 
@@ -89,13 +92,12 @@ def _by_name(path: str) -> str | None:
         for reason, pattern in patterns.items():
             if pattern.search(text):
                 return reason
-    if _FILE.search(path):
-        return "a download"
-    return "holds a token" if _TOKEN.search(path) else None
+    if _TOKEN.search(path):
+        return "holds a token"
+    return "a download" if _FILE.search(path) else None
 
 
-def _matcher(patterns: Iterable[str]) -> re.Pattern[str]:
-    """Patterns as in `nextpage.toml`: * is any text and :name one step. A last slash makes no difference."""
-    steps = (re.escape(unquote(pattern).rstrip("/")).replace(r"\*", ".*") for pattern in patterns)
-    either = "|".join(re.sub(r"/:\w+", "/[^/]+", step) for step in steps) or "(?!)"
-    return re.compile(f"(?:{either})/?", re.IGNORECASE | re.DOTALL)
+def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """Patterns mean what they mean when logs are read."""
+    excluding = Identity(tidy=True, exclude=patterns)
+    return lambda url: bool(patterns) and excluding.key(url) is None

@@ -6,7 +6,7 @@ a harmless page costs little, so the lists err on that side.
 
 STEMS = {
     "signs in or out": r"""
-        (?:log|sign)(?:ged|ed)?-?(?:out|off) logon login signin oauth abmeld anmeld auslog einlog deconne
+        (?:log|sign)(?:ged|ed)?-?(?:out|off) login oauth abmeld anmeld auslog einlog deconne
         desconect disconnett cerrar-?ses iniciar-?ses terminar-?ses encerrar uitlog inlog afmeld logga-?ut
         logg-?ut log-?ud kirjaudu wylog zalog odhlas prihlas odjav kijelentkez deconect cikis dang-?xuat
         выход выити вход вихід виити изход αποσυνδεσ خروج התנתק लगआउट ออกจากระบบ ロクアウト ロクイン
@@ -32,7 +32,7 @@ STEMS = {
 """These count anywhere in a URL."""
 
 WORDS = {
-    "signs in or out": "(?:log|sign)-(?:in|on) auth sso saml otp salir sair esci keluar vyhod connexion",
+    "signs in or out": "(?:log|sign)-?(?:in|on) auth sso saml otp salir sair esci keluar vyhod connexion",
     "cart or checkout": """
         carts? basket bag buy pay payments? kasse kassa caisse commande cesta pago pagar comprar cassa kurv
     """,

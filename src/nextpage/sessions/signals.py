@@ -224,7 +224,8 @@ def _measured(steps: pl.DataFrame) -> Measured:
         return Counter(dict(rounded.cast(pl.Int64).value_counts().iter_rows()))
 
     views = steps.filter("forward", ~col("control"))
-    hit = col("how") == "hit"
+    # A page that comes back from the browser's cache repeats its old header, with no request behind it.
+    hit = (col("how") == "hit") & (col("replaces") | col("query").is_not_null())
     clicks = views.filter(hit | col("replaces") | col("before").is_not_null())
     return Measured(
         views=views.height,

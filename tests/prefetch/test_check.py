@@ -1,0 +1,72 @@
+import shutil
+from urllib.request import Request, urlopen
+
+import pytest
+
+from nextpage.prefetch.check import check
+from nextpage.prefetch.export import switch_off
+from tests.prefetch.sites import TAG, WAYS, free_port, links, model_of
+
+
+@pytest.fixture
+def site(deploy, way):
+    site = deploy(way, model_of([["/", "/a"]] * 5))
+    site.bodies["/"] = links("a")
+    return site
+
+
+def faults(site):
+    return " ".join(text for verdict, text in check(site.url) if verdict == "fault")
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_right_set_up_passes_and_no_hint_is_requested(site):
+    findings = check(site.url)
+    assert {verdict for verdict, _ in findings} == {"ok"}
+    assert findings[-1].text == "Browsers prefetch from here: /a"
+    assert site.asked() == ["/"]
+
+
+@pytest.mark.parametrize("way", ["script"])
+def test_each_mistake_with_the_script_is_named(site, cli):
+    site.headers["Content-Security-Policy"] = "default-src 'self'"
+    assert "security policy" in faults(site)
+    site.headers["Content-Security-Policy"] += "; script-src 'self' 'inline-speculation-rules'"
+    assert not faults(site)
+    shutil.rmtree(site.folder / "nextpage-hints")
+    assert "upload the whole export" in faults(site)
+    switch_off(site.folder)
+    assert "switched off" in faults(site)
+    site.tag = TAG.replace("/nextpage/", f"//127.0.0.1:{free_port()}/")
+    assert "another site" in faults(site)
+    site.tag = ""
+    assert "neither" in cli("check", site.url, code=1).stdout
+
+
+@pytest.mark.parametrize("way", ["nginx"])
+def test_nginx_needs_no_reload_to_follow_exports(site):
+    site.bodies["/"] = links("/b")
+    site.export(model_of([["/", "/b"]] * 5))
+    assert check(site.url)[-1].text.endswith(": /b")
+    site.tag = TAG
+    assert "keep one" in faults(site)
+    site.tag = ""
+    switch_off(site.folder)
+    assert "neither" in faults(site)
+
+
+@pytest.mark.parametrize("way", WAYS[1:])
+def test_the_header_is_not_for_members_or_savers(site):
+    def told(**headers):
+        with urlopen(Request(site.url, headers=headers)) as response:
+            return "speculation-rules" in response.headers
+
+    assert told(Cookie="_ga=1; csrftoken=a; _hjSession_1=b; theme=session")
+    for cookie in ("a=1; sessionid=1", "connect.sid=1", "wordpress_logged_in_f0=1", ".AspNetCore.Identity=1"):
+        assert not told(Cookie=cookie)
+    assert not told(Authorization="Bearer x") and not told(**{"Save-Data": "on"})
+
+
+def test_an_address_that_gives_no_page_gets_a_sentence(cli):
+    assert "no web address" in cli("check", "index.html", code=1).stderr
+    assert "Cannot fetch" in cli("check", f"http://127.0.0.1:{free_port()}/", code=1).stderr

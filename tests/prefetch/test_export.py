@@ -1,0 +1,80 @@
+import gzip
+import resource
+import signal
+
+import pytest
+
+from nextpage import NextpageError
+from nextpage.prefetch import layout
+from nextpage.prefetch.export import export, switch_off
+from tests.prefetch.sites import model_of
+
+
+def chain(pages):
+    return model_of([[f"/page/{number}" for number in range(pages)]] * 5)
+
+
+def contents(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def test_what_a_visitor_downloads_is_small_however_large_the_site(tmp_path):
+    assert export(chain(3000), tmp_path).pages == 2999
+    assert len(gzip.compress((tmp_path / layout.SCRIPT).read_bytes())) <= 2000
+    assert max(map(len, contents(tmp_path / "nextpage-hints").values())) < 1000
+
+
+def test_exporting_again_removes_only_our_stale_files(tmp_path):
+    export(chain(9), tmp_path, nginx=True)
+    theirs = [tmp_path / "index.html", tmp_path / "nextpage-rules/pages/page/mine.txt"]
+    for file in theirs:
+        file.write_text("mine")
+    assert export(model_of([["/", "/a"]] * 5), tmp_path).nginx.exists()
+    assert not any(b"/page/" in content for content in contents(tmp_path).values())
+    switch_off(tmp_path)
+    assert layout.is_off(tmp_path) and (tmp_path / layout.NGINX).exists()
+    assert not (tmp_path / "nextpage-hints").exists()
+    assert [file.read_text() for file in theirs] == ["mine", "mine"]
+
+
+def test_a_file_of_the_same_name_that_is_not_ours_stops_the_export(tmp_path):
+    (tmp_path / layout.SCRIPT).write_text("mine")
+    with pytest.raises(NextpageError, match="not written by nextpage"):
+        export(chain(3), tmp_path)
+    assert contents(tmp_path) == {layout.SCRIPT: b"mine"}
+
+
+def test_an_export_that_cannot_be_written_leaves_the_old_one_whole(tmp_path, cli):
+    export(chain(3), tmp_path / "out")
+    before = contents(tmp_path / "out")
+    chain(40).save(tmp_path / "site.model")
+
+    def fill_the_disk():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+
+    assert (
+        "Cannot export" in cli("export", "site.model", "-o", "out", code=1, preexec_fn=fill_the_disk).stderr
+    )
+    assert contents(tmp_path / "out") == before
+
+
+def test_no_private_page_is_named_as_a_hint_or_as_its_context(tmp_path):
+    export(model_of([["/secret", "/", "/secret", "/a"] * 9] * 4 + [["/", "/a"]] * 9), tmp_path, nginx=True)
+    assert "/a" in str(contents(tmp_path)) and "secret" not in str(contents(tmp_path))
+
+
+def test_a_site_with_nothing_to_fetch_still_exports(tmp_path):
+    assert export(model_of([["/"]]), tmp_path).pages == 0
+    assert not layout.is_off(tmp_path)
+
+
+def test_the_command_says_what_it_held_back_and_obeys_settings(tmp_path, cli):
+    model_of([["/", page] for page in ("/a", "/b", "/c", "/logout")] * 6).save(tmp_path / "site.model")
+    (tmp_path / "nextpage.toml").write_text('[prefetch]\ndeny = ["/b"]\nbudget = 2')
+    said = " ".join(cli("export", "site.model", "-o", "out", "--deny", "/c").stdout.split())
+    assert "denied 2 /b /c" in said and "signs in or out 1 /logout" in said
+    assert layout.read(tmp_path / "out", layout.shard("/", 1)) == {"/": {"*": [["/a", 24]]}}
+    cli("export", "--off", "-o", "out")
+    assert layout.is_off(tmp_path / "out")
+    assert "no export" in cli("export", "--off", "-o", "elsewhere", code=1).stderr

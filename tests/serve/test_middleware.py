@@ -1,0 +1,92 @@
+"""The middleware's edges. tests/prefetch drives it with a browser, on Starlette and Flask."""
+
+import asyncio
+import subprocess
+import sys
+import time
+from wsgiref.validate import validator
+
+import pytest
+from werkzeug.test import Client
+
+from nextpage.prefetch import layout
+from nextpage.prefetch.export import export, switch_off
+from nextpage.prefetch.options import Options
+from nextpage.serve.middleware import ASGIMiddleware, WSGIMiddleware
+from tests.prefetch.sites import model_of, until
+
+RULES = "/nextpage/nextpage-shown/plain/"
+
+
+def application(environ, start_response):
+    path = environ["PATH_INFO"]
+    if path == "/slow":
+        time.sleep(1.05)
+    kind = "application/json" if path == "/api" else "text/html"
+    start_response("404 Not Found" if path == "/gone" else "200 OK", [("Content-Type", kind)])
+    yield from (b"one ", b"two")
+
+
+@pytest.fixture
+def get(tmp_path):
+    export(model_of([["/", "/a"], ["/", "/slow"]] * 5), tmp_path, Options(budget=1))
+    client = Client(validator(WSGIMiddleware(application, tmp_path)))
+    return lambda path, **options: client.get(path, buffered=True, **options)
+
+
+def test_only_a_page_that_worked_gets_the_header(get):
+    assert get("/a?b=c").headers["speculation-rules"] == f'"{RULES}a?b=c"'
+    assert (
+        get("/a", base_url="http://localhost/app").headers["speculation-rules"].startswith('"/app/nextpage/')
+    )
+    for response in get("/api"), get("/gone"), get("/a", headers={"Sec-Fetch-Dest": "empty"}), get('/a?"'):
+        assert (response.text, list(response.headers.keys())) == ("one two", ["Content-Type"])
+
+
+def test_new_exports_are_picked_up_and_damaged_ones_do_no_harm(get, tmp_path):
+    export(model_of([["/", "/b"]] * 5), tmp_path)
+    assert '"/b"' in get(RULES).text
+    (tmp_path / layout.shard("/", 1)).write_text('{"/": {"*": [7]}}')
+    assert get(RULES).json == {}
+    (tmp_path / layout.STATE).write_text("[")
+    until(lambda: "speculation-rules" not in get("/").headers)
+    assert get("/").text == "one two"
+    export(model_of([["/", "/b"]] * 5), tmp_path)
+    until(lambda: "speculation-rules" in get("/").headers)
+    switch_off(tmp_path)
+    assert get(RULES).json == {}
+
+
+def test_a_page_found_slow_is_no_longer_offered(get):
+    assert "/slow" in get(RULES).text
+    get("/slow")
+    assert "/slow" not in get(RULES).text and '"/a"' in get(RULES).text
+
+
+@pytest.mark.parametrize("kind", ["http", "websocket", "lifespan"])
+def test_without_an_export_asgi_messages_pass_as_they_are(tmp_path, kind, caplog):
+    messages = [
+        {"type": "http.response.start", "status": 200, "headers": [(b"content-type", b"text/html")]},
+        {"type": "x"},
+    ]
+    sent = []
+
+    async def app(scope, receive, send):
+        for message in messages:
+            await send(message)
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": kind, "method": "GET", "path": "/\udcff", "headers": [(b"cookie", b"\xff")]}
+    asyncio.run(ASGIMiddleware(app, tmp_path / "absent")(scope, None, send))
+    assert sent == messages
+    assert "Nothing is prefetched" in caplog.text
+
+
+def test_it_imports_nothing_heavy():
+    code = "import sys, nextpage.serve.middleware; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    ).stdout.split()
+    assert not {"numpy", "polars", "numba", "starlette", "typer"} & set(loaded)
