@@ -46,4 +46,4 @@ class Batch:
         tally = Tally()
         for batch in batches:
             tally += batch.tally
-        return cls(pl.concat([batch.requests for batch in batches], how="diagonal"), tally)
+        return cls(pl.concat([batch.requests for batch in batches or [cls()]], how="diagonal"), tally)

@@ -1,4 +1,4 @@
-"""Columns under a header: CSV and its kin as spreadsheets save them, and the W3C logs of IIS and CloudFront."""
+"""Columns under a header: CSV as spreadsheets save it, and the W3C logs of IIS and CloudFront."""
 
 import csv
 import re
@@ -12,7 +12,7 @@ import polars as pl
 from nextpage.logs.fields import choose, require
 from nextpage.logs.parser import Parser
 from nextpage.logs.requests import SKIP, unquoted
-from nextpage.logs.text import decode
+from nextpage.logs.text import Lines, decode
 
 SEPARATORS = ",;\t|"
 TITLE_ROWS = 30
@@ -27,33 +27,24 @@ class Delimited(Parser):
     top: frozenset[str]
     """The header, and any title above it."""
 
-    def split(self, lines: pl.Series) -> pl.DataFrame:
-        lines = lines.set(self.is_header(lines), "")
-        if not lines.str.contains('"', literal=True).any():
-            return _trimmed(_pick(lines, self.separator, self.columns, self.fields.names))
-        lines, continued = self._one_row_a_line(lines)
-        places = [str(place) for place in range(len(self.columns))]
-        # The header fixes the number of columns, whatever the first row holds.
-        text = pl.concat([pl.Series([self.separator.join(places)]), lines, pl.Series([""])]).str.join("\n")
-        table = pl.read_csv(
-            text.cast(pl.Binary).item(),
-            separator=self.separator,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        )
-        cells = _trimmed(
-            table.select(pl.nth(self.columns.index(name)).alias(name) for name in self.fields.names)
-        )
-        return cells.with_columns(lines.clear(len(lines)).scatter(continued, "continued row").alias(SKIP))
+    def split(self, lines: Lines) -> pl.DataFrame:
+        lines, continued = self._one_row_a_line(lines) if b'"' in lines.data else (lines, [])
+        cells = _pick(lines, self.separator, self.columns, self.fields.names, quote='"')
+        cells = cells.select(pl.all().str.strip_chars())
+        skip = pl.Series(SKIP, dtype=pl.String).clear(len(cells)).scatter(continued, "continued row")
+        if len(titles := lines.column.is_in(list(self.top)).arg_true()):
+            cells = cells.select(pl.when(~pl.int_range(pl.len()).is_in(titles.implode())).then(pl.all()))
+        return cells.with_columns(skip)
 
     def is_header(self, lines: pl.Series) -> pl.Series:
         return lines.is_in(list(self.top))
 
-    def _one_row_a_line(self, lines: pl.Series) -> tuple[pl.Series, list[int]]:
+    def _one_row_a_line(self, block: Lines) -> tuple[Lines, list[int]]:
         """Join cells that span lines, and quote stray quotes, so that neither swallows the rows after it."""
         mark = re.escape(self.separator) if self.separator == "|" else self.separator
         cell = f'(?:"(?:[^"]|"")*"|[^"{mark}]*)'
         row = f"^{cell}(?:{mark}{cell})*$"
+        lines = block.column
         odd = (~lines.str.contains(row)).arg_true().to_list()
         mended: dict[int, str] = {}
         continued: list[int] = []
@@ -69,7 +60,9 @@ class Delimited(Parser):
                     text = lines[first]
                 cells = _cells(text, self.separator)
                 mended[first] = self.separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
-        return lines.scatter(list(mended), list(mended.values())) if mended else lines, continued
+        return Lines(
+            lines.clone().scatter(list(mended), list(mended.values()))
+        ) if mended else block, continued
 
 
 @dataclass(frozen=True)
@@ -81,19 +74,19 @@ class W3C(Parser):
         columns = tuple(header.split()[1:])
         return cls(choose(columns, {}), columns)
 
-    def split(self, lines: pl.Series) -> pl.DataFrame:
-        separator = "\t" if lines.tail(10).str.contains("\t", literal=True).any() else " "
-        if separator == " " and lines.tail(10).str.contains(' "', literal=True).any():  # Advanced Logging.
+    def split(self, lines: Lines) -> pl.DataFrame:
+        end = lines.data[-4096:]
+        if b"\t" not in end and b' "' in end:  # IIS's Advanced Logging quotes its values.
             cells = Delimited(self.fields, self.columns, " ", frozenset()).split(lines)
         else:
-            cells = _pick(lines, separator, self.columns, self.fields.names)
+            cells = _pick(lines, "\t" if b"\t" in lines.data else " ", self.columns, self.fields.names)
         return cells.with_columns(
             unquoted(cells[name]) for role, name in self.fields.pairs if role == "agent"
         )
 
     def sections(self, data: bytes) -> list[tuple[Self, bytes]]:
         found, parser, start = [], self, 0
-        for header in re.finditer(rb"#Fields:[^\n]*", data) if b"#" in data else ():
+        for header in re.compile(rb"#Fields:[^\n]*").finditer(data, 0, data.find(b"\n", data.rfind(b"#"))):
             if data[header.start() - 1 : header.start()] not in (b"", b"\n"):
                 continue
             if (other := self.under(decode(header[0]))) != parser and other.fields.usable:
@@ -130,10 +123,8 @@ def _cells(line: str, separator: str) -> list[str]:
     return next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator, skipinitialspace=True), [])
 
 
-def _pick(lines: pl.Series, separator: str, columns: tuple[str, ...], names: list[str]) -> pl.DataFrame:
-    cells = lines.str.split(separator)
-    return pl.DataFrame({name: cells.list.get(columns.index(name), null_on_oob=True) for name in names})
-
-
-def _trimmed(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.select(pl.all().str.strip_chars().replace("", None))
+def _pick(
+    lines: Lines, separator: str, columns: tuple[str, ...], names: list[str], quote: str | None = None
+) -> pl.DataFrame:
+    cells = lines.cut(separator, map(columns.index, names), quote)
+    return pl.DataFrame({name: cells[columns.index(name)] for name in names})

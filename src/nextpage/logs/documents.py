@@ -13,8 +13,8 @@ from nextpage.logs.batch import Batch
 from nextpage.logs.formats import naming, sift
 from nextpage.logs.layout import Layout
 from nextpage.logs.records import Records, first_of_array, matomo_actions, records
-from nextpage.logs.requests import requests_of
-from nextpage.logs.text import decode, lines_of, tidy
+from nextpage.logs.requests import insist_on_times, requests_of
+from nextpage.logs.text import Lines, decode, tidy
 
 ROWS = 200_000
 MAX_DOCUMENT = 2**28
@@ -39,7 +39,7 @@ def document(kind: str, stream: IO[bytes], layout: Layout, source: str, origin: 
                 "so export shorter periods, or JSON Lines."
             )
         elif kind == "MSWeb":
-            yield sequences.msweb(lines_of(tidy(data)), origin)
+            yield sequences.msweb(Lines(tidy(data)).column, origin)
         else:
             yield from _array(data[data.index(b"[") :], layout, source)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -83,5 +83,6 @@ def _array(data: bytes, layout: Layout, source: str) -> Iterator[Batch]:
 
 def _batch(rows: pl.DataFrame, parser: Records, layout: Layout, source: str) -> Batch:
     with naming(source):
-        requests = requests_of(parser.flatten(rows), parser.fields, layout.dates)
+        requests = requests_of(raw := parser.flatten(rows), parser.fields, layout.dates)
+        insist_on_times(requests, raw, parser.fields)
     return sift(requests, requests["url"])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from nextpage.errors import NextpageError
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
@@ -51,7 +52,8 @@ NAMES = {
     "content_type": """sent_http_content_type resp_headers.Content-Type downstream_Content-Type
         sc-content-type EdgeResponseContentType content_type""",
     "purpose": """http_sec_purpose request.headers.Sec-Purpose request_Sec-Purpose RequestHeaders.sec-purpose
-        cs(Sec-Purpose) sec_purpose http_purpose request.headers.Purpose request_Purpose http_x_moz purpose""",
+        cs(Sec-Purpose) sec_purpose http_purpose request.headers.Purpose request_Purpose http_x_moz
+        purpose""",
     "destination": """http_sec_fetch_dest request.headers.Sec-Fetch-Dest request_Sec-Fetch-Dest
         RequestHeaders.sec-fetch-dest cs(Sec-Fetch-Dest) sec_fetch_dest""",
     "event": "event_name event event_type ClientRequestSource",
@@ -85,15 +87,15 @@ class Fields:
 
     pairs: tuple[tuple[str, str], ...]
 
-    @property
+    @cached_property
     def roles(self) -> set[str]:
         return {role for role, _ in self.pairs}
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return list(dict.fromkeys(name for _, name in self.pairs))
 
-    @property
+    @cached_property
     def usable(self) -> bool:
         """A page, who saw it, and something to order the views by."""
         needs = ({"url", "request"}, _IDENTITIES, {"time", "date", "session"})
@@ -137,7 +139,7 @@ def require(names: list[str], given: Mapping[str, str], source: str, *, attribut
     if fields.roles.isdisjoint(_IDENTITIES) and any(_TOTALS.fullmatch(_plain(name)) for name in names):
         raise NextpageError(
             f"Cannot read {source}: it holds only totals, with no visits in them, so export raw events "
-            "instead (one row for each page view, with visitor, time and page) or use the server's access log."
+            "instead (a row for each page view, with visitor, time and page) or use the server's access log."
         )
     role = "visitor" if fields.roles.isdisjoint(_IDENTITIES) else "time"
     role = "page" if fields.roles.isdisjoint({"url", "request"}) else role

@@ -5,6 +5,7 @@ from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Self
 
 import polars as pl
@@ -16,9 +17,9 @@ from nextpage.logs.delimited import W3C, Delimited, delimited
 from nextpage.logs.layout import Layout
 from nextpage.logs.parser import Parser
 from nextpage.logs.records import objects, records
-from nextpage.logs.requests import SKIP, requests_of
+from nextpage.logs.requests import SKIP, insist_on_times, requests_of
 from nextpage.logs.templates import KNOWN, pasted, template
-from nextpage.logs.text import MAX_LINE, decode, lines_of, tidy
+from nextpage.logs.text import MAX_LINE, Lines, decode, tidy
 from nextpage.logs.wrappers import WRAPPERS, Wrapper
 
 GLANCE = 32
@@ -41,49 +42,53 @@ class Format:
         """Read whole lines. Sessions that have no ids of their own get ones that begin with `origin`."""
         data = tidy(data)
         if self.parser is None:
-            return sequences.session_lines(lines_of(data), origin)
-        sections = self.parser.sections(data)
-        return Batch.join([replace(self, parser=parser)._batch(lines_of(part)) for parser, part in sections])
+            return sequences.session_lines(Lines(data).column, origin)
+        sections = [(parser, part) for parser, part in self.parser.sections(data) if part]
+        return Batch.join([replace(self, parser=parser)._batch(Lines(part)) for parser, part in sections])
 
     def after(self, data: bytes) -> Self:
         """The format of what follows these lines, since a W3C log can change its columns."""
         return replace(self, parser=self.parser.sections(data)[-1][0]) if self.parser else self
 
-    def _batch(self, lines: pl.Series) -> Batch:
+    def _batch(self, lines: Lines) -> Batch:
         assert self.parser is not None
-        if lines.is_empty():
-            return Batch()
-        too_long = lines.str.len_bytes() > MAX_LINE
-        table = self._rows(lines.set(too_long, "") if too_long.any() else lines, MAX_FORMATS)
-        if len(rows := table[SKIP].is_not_null().arg_true()):
-            skipped = lines[rows]
-            reason = (
-                pl.when(too_long[rows])
-                .then(pl.lit("too long"))
-                .when(skipped.str.contains(r'^[\s,;|"]*$'))
-                .then(pl.lit("blank"))
-                .when(self.parser.is_header(skipped))
-                .then(pl.lit("header"))
-                .otherwise(table[SKIP][rows])
-            )
-            table = table.with_columns(table[SKIP].scatter(rows, pl.select(reason).to_series()))
-        return sift(table, lines)
+        short = (
+            Lines(lines.column.set(lines.column.str.len_bytes() > MAX_LINE, "")) if lines.has_long else lines
+        )
+        table = self._rows(short, MAX_FORMATS)
+        if not len(rows := table[SKIP].is_not_null().arg_true()):
+            return Batch(table.drop(SKIP), Tally(len(table)))
+        skipped = lines.column[rows]
+        reason = (
+            pl.when(skipped.str.len_bytes() > MAX_LINE)
+            .then(pl.lit("too long"))
+            .when(skipped.str.contains(r'^(?:[\s,;|]|"")*$'))
+            .then(pl.lit("blank"))
+            .when(self.parser.is_header(skipped))
+            .then(pl.lit("header"))
+            .otherwise(table[SKIP][rows])
+        )
+        return sift(
+            table.with_columns(table[SKIP].scatter(rows, pl.select(reason).to_series())), lines.column
+        )
 
-    def _rows(self, lines: pl.Series, formats: int) -> pl.DataFrame:
-        """A row for each line. Lines that do not fit may be in another format, as after a change of settings."""
+    def _rows(self, lines: Lines, formats: int) -> pl.DataFrame:
+        """A row for each line. Those that do not fit may be in another format: settings change."""
         assert self.parser is not None
-        raw = self.parser.split(self.wrapper.unwrap(lines))
+        raw = self.parser.split(Lines(self.wrapper.unwrap(lines.column)) if self.wrapper.prefix else lines)
         with naming(self.source):
             table = requests_of(raw, self.parser.fields, self.layout.dates)
+            if isinstance(self.parser, Delimited) and self.parser.is_header(lines.column.head(GLANCE)).any():
+                insist_on_times(table, raw, self.parser.fields)
         if SKIP in raw.columns and SKIP not in self.parser.fields.names:
             table = table.with_columns(pl.coalesce(raw[SKIP], table[SKIP]))
-        unread = table[SKIP].eq_missing("unreadable") & table["time"].is_null()
+        unread = table[SKIP].eq_missing("unreadable")
         if formats > 1 and unread.any() and not isinstance(self.parser, Delimited):
-            left = lines.filter(unread)
+            left = lines.column.filter(unread)
             with suppress(NextpageError):
                 sample = left.gather_every(len(left) // 200 + 1).to_list()
-                if (other := _by_line(sample, self.layout, self.source)) and other != self:
-                    again = other._rows(left, formats - 1).with_columns(row=unread.arg_true())
+                if other := _by_line(sample, self.layout, self.source, besides=self):
+                    again = other._rows(Lines(left), formats - 1).with_columns(row=unread.arg_true())
                     kept = table.with_row_index("row").filter(~unread)
                     return pl.concat([kept, again], how="diagonal").sort("row").drop("row")
         return table
@@ -122,31 +127,34 @@ def recognise(sample: bytes, layout: Layout | None = None, source: str = "the lo
         return Format(None)
     raise NextpageError(
         f"Cannot read {source}: its lines are in no known format, so give the server's log format with "
-        "--log-format, or --log-format sessions for one session a line."
+        "--format, or --format sessions for one session a line."
     )
 
 
-def _by_line(lines: list[str], layout: Layout, source: str) -> Format | None:
-    """The formats in which each line speaks for itself."""
-    given = [pasted(layout.format)] if layout.format else []
-    problem = None
-    for templates in (given, list(map(template, KNOWN.values()))):
-        for wrapper in WRAPPERS.values():
-            inner = [peeled for line in lines if (peeled := wrapper.peel(line))]
-            for line in inner:
-                for parser in templates:
-                    if parser.pattern.match(line):
-                        return Format(parser, wrapper, layout, source)
-            if templates is not given and (sample := objects(inner)):
-                try:
-                    return Format(
-                        records(sample, layout.columns, source, logged=True), wrapper, layout, source
-                    )
-                except NextpageError as error:
-                    problem = problem or error
-    if problem:
+def _by_line(lines: list[str], layout: Layout, source: str, besides: Format | None = None) -> Format | None:
+    """Of the formats in which each line speaks for itself, the one that fits most lines."""
+    best, most, problem = None, 0, None
+    for wrapper in WRAPPERS.values():
+        inner = [peeled for line in lines if (peeled := wrapper.peel(line))]
+        parsers = [pasted(layout.format)] if layout.format else []
+        fits: Iterator[tuple[Parser, int]] = (
+            (parser, sum(map(bool, map(parser.pattern.match, inner))))
+            for parser in [*parsers, *map(template, KNOWN.values())]
+        )
+        if sample := objects(inner):
+            try:
+                recorded = records(sample, layout.columns, source, logged=True), len(sample)
+                fits = chain(islice(fits, len(parsers)), [recorded], fits)
+            except NextpageError as error:
+                problem = problem or error
+        for parser, count in fits:
+            if count > most and (found := Format(parser, wrapper, layout, source)) != besides:
+                best, most = found, count
+            if most * 2 > len(lines):
+                return best
+    if problem and not best:
         raise problem
-    return None
+    return best
 
 
 def sift(table: pl.DataFrame, lines: pl.Series) -> Batch:

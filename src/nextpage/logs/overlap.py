@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from nextpage.logs.text import decode, lines_of
+from nextpage.logs.text import Lines, decode
 
 SMALL = 2**18
 """Below so many bytes, calling Polars costs more than it saves."""
@@ -69,7 +69,7 @@ class Overlaps:
     def _beginnings_in(self, block: bytes) -> set[bytes]:
         if len(block) < SMALL:
             return self.beginnings.keys() & block.split(b"\n")
-        lines = lines_of(block)
+        lines = Lines(block).column
         return {self._spelled[line] for line in lines.filter(lines.is_in(list(self._spelled))).unique()}
 
     @cached_property

@@ -6,13 +6,14 @@ from typing import Self
 import polars as pl
 
 from nextpage.logs.fields import Fields
+from nextpage.logs.text import Lines
 
 
 @dataclass(frozen=True)
 class Parser:
     fields: Fields
 
-    def split(self, lines: pl.Series) -> pl.DataFrame:
+    def split(self, lines: Lines) -> pl.DataFrame:
         """A row for each line and a column for each of `fields.names`, null where the line does not fit."""
         raise NotImplementedError
 

@@ -25,7 +25,7 @@ from nextpage.logs.formats import Format, recognise
 from nextpage.logs.layout import Layout as Layout
 from nextpage.logs.overlap import Overlaps
 from nextpage.logs.sources import File, find
-from nextpage.logs.text import MAX_LINE, blocks, decode, lines_of
+from nextpage.logs.text import MAX_LINE, Lines, blocks, decode
 
 Sources = PathLike | Iterable[PathLike] | pl.DataFrame | pl.LazyFrame
 T = TypeVar("T")
@@ -124,7 +124,7 @@ class Plan:
                 for count, (block, duplicates) in enumerate(parts):
                     if duplicates:
                         tally = Tally(duplicates.count(b"\n"))
-                        tally.skip("duplicate", lines_of(duplicates))
+                        tally.skip("duplicate", Lines(duplicates).column)
                         yield Batch(tally=tally)
                     yield format, block, f"{number}:{count}:"
                     format = format.after(duplicates).after(block)

@@ -10,12 +10,13 @@ import polars as pl
 
 from nextpage.logs.fields import Fields, choose, require
 from nextpage.logs.parser import Parser
-from nextpage.logs.text import mend
+from nextpage.logs.text import Lines, mend
 
 Path = tuple[str, ...]
 Paths = dict[Path, pl.DataType]
 
 MAX_DEPTH = 4
+_AT_ONCE = 2000  # So that the parsed JSON stays in the processor's cache.
 _HEADERS = ("User-Agent", "Referer", "X-Forwarded-For", "Sec-Purpose", "Purpose", "Sec-Fetch-Dest", "Cookie")
 _POSTHOG = ("$current_url", "$referrer", "$session_id", "$raw_user_agent")
 
@@ -51,16 +52,19 @@ class Records(Parser):
     def schema(self) -> pl.Schema:
         return pl.Schema(_nested(dict(self.paths)))
 
-    def split(self, lines: pl.Series) -> pl.DataFrame:
+    def split(self, block: Lines) -> pl.DataFrame:
+        lines = block.column
         lines = lines.set(~(lines.str.starts_with("{") & lines.str.ends_with("}")), None)
         try:
-            records = lines.str.json_decode(pl.Struct(self.schema)).struct.unnest()
+            kind = pl.Struct(self.schema)
+            parts = [lines[at : at + _AT_ONCE].str.json_decode(kind) for at in range(0, len(lines), _AT_ONCE)]
+            records = pl.concat(parts, rechunk=True).struct.unnest()
         except pl.exceptions.ComputeError:
             # nginx without `escape=json` writes \xHH. Whatever else is broken stays unread.
             escaped = lines.str.contains("\\x", literal=True)
             lines = mend(lines, escaped, lambda odd: odd.str.replace_all(r"\\x([[:xdigit:]]{2})", "%$1"))
             sound = lines.set(lines.str.json_path_match("$").is_null(), None).fill_null("{}")
-            text = sound.str.join("\n").cast(pl.Binary).item()
+            text = Lines(sound).data
             records = pl.read_ndjson(text, schema=self.schema, ignore_errors=True)
         return self.flatten(records)
 
@@ -99,7 +103,8 @@ def objects(lines: list[str]) -> list[dict[str, Any]]:
 
 def first_of_array(text: str) -> list[dict[str, Any]]:
     """The records that begin a JSON array, whose end may be missing."""
-    found, position = [], 0
+    found: list[dict[str, Any]] = []
+    position = 0
     with suppress(ValueError, RecursionError):
         while len(found) < 100:
             record, position = json.JSONDecoder().raw_decode(text, text.index("{", position))
@@ -150,4 +155,6 @@ def _follow(schema: pl.Schema, path: Path) -> pl.Expr:
             return value.list.eval(text.filter(pl.element().struct.field("key") == key)).list.first()
         else:
             return value.cast(pl.String).str.json_path_match(f"$['{key}']")
-    return value.list.join(", ").fill_null("") if kind == pl.List(pl.String) else value
+    if kind != pl.List(pl.String):
+        return value
+    return (value.list.join(", ") if path[-1] == "X-Forwarded-For" else value.list.first()).fill_null("")

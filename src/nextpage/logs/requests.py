@@ -24,6 +24,7 @@ _PAGE_VIEW = r"(?i)^\s*(\$?(page|screen)?[ _-]?(view|viewed|load|visit)?|1|1\.0|
 _VISITOR_COOKIES = ("_ga", r"_pk_id[^=]*", "ajs_anonymous_id", "Apache", "uid", r"visitor_?(?:id)?")
 _SESSION_COOKIES = (r"[\w.-]*sess(?:ion)?_?(?:id)?", r"(?:connect\.)?sid")
 _ADDRESS = r"^(\d+\.\d+\.\d+\.\d+|\[?[\da-fA-F]*:[\da-fA-F]*:|unknown|-$)"
+_PORT = r"^\[(.*)\](?::\d+)?$|^([^:]*):\d+$|^(.*):\d{5}$|^((?:[^:]+:){7}[^:]+):\d+$"
 _PERSONAL = r"\S@\S+\.\w|\b\d{1,3}(\.\d{1,3}){3}\b|[\da-fA-F]*(:[\da-fA-F]*){3}|::"
 
 
@@ -31,7 +32,7 @@ def requests_of(raw: pl.DataFrame, fields: Fields, dates: str | None) -> pl.Data
     """One row for each raw one, in `SCHEMA`, with attributes and `SKIP`."""
     found = _by_role(raw, fields)
     if "request" in found and "url" not in found:
-        found |= _request_line(found["request"])
+        found |= by_distinct(found["request"], _request_line).to_dict()
     for step in (_urls, _addresses, _identities, _numbers):
         step(found)
     for role in found.keys() & _HEADERS:
@@ -53,8 +54,18 @@ def requests_of(raw: pl.DataFrame, fields: Fields, dates: str | None) -> pl.Data
         rank = raw.with_columns(table["time"], table["visitor"]).select(
             pl.struct(ties).rank("dense").over("time", "visitor").fill_null(1) - 1
         )
-        table = table.with_columns(pl.col("time") + pl.duration(microseconds=rank.to_series()))
+        table = table.with_columns(pl.col("time") + pl.duration(microseconds=pl.lit(rank.to_series())))
     return table
+
+
+def insist_on_times(table: pl.DataFrame, raw: pl.DataFrame, fields: Fields) -> None:
+    """Refuse a table most of whose times cannot be read: those are no odd lines, but an unknown spelling."""
+    for name in [name for role, name in fields.pairs if role in ("time", "date")][:1]:
+        unread = raw[name].filter(table["time"].is_null()).drop_nulls()
+        if len(unread) > table["time"].count():
+            raise NextpageError(
+                f"{unread[0]!r} in column {name} is no time that we know, so give its pattern with --dates."
+            )
 
 
 def _by_role(raw: pl.DataFrame, fields: Fields) -> Columns:
@@ -85,12 +96,12 @@ def _sort_extra(values: pl.Series, found: Columns) -> Columns:
     return found
 
 
-def _request_line(line: pl.Series) -> Columns:
+def _request_line(line: pl.Series) -> pl.DataFrame:
     method, url, protocol = line.str.splitn(" ", 3).struct.unnest()
     if (spaced := ~protocol.str.starts_with("HTTP/")).any():
         whole = line.filter(spaced).str.extract(r"^\S+ +(.*?)(?: +HTTP/\S*)? *$")
         url.scatter(spaced.arg_true(), whole.str.replace_all(" ", "%20", literal=True))
-    return {"method": method, "url": url}
+    return pl.DataFrame({"method": method, "url": url.set(~method.str.contains("^[A-Z_-]+$"), None)})
 
 
 def _urls(found: Columns) -> None:
@@ -110,9 +121,9 @@ def _urls(found: Columns) -> None:
         url = whole.zip_with(asked & ~url.str.contains("?", literal=True), url)
     found["url"] = url
     if "referrer_host" in found and "referrer" not in found:
-        path = found["referrer_path"].fill_null("") if "referrer_path" in found else "/"
+        below = found["referrer_path"].fill_null("") if "referrer_path" in found else "/"
         host = found["referrer_host"]
-        found["referrer"] = ("https://" + host.set(host == "", None) + path).fill_null("")
+        found["referrer"] = ("https://" + host.set(host == "", None) + below).fill_null("")
     if "host" in found:
         found["host"] = by_distinct(found["host"], _host)
 
@@ -127,20 +138,22 @@ def _addresses(found: Columns) -> None:
         found["address"] = found["peer"].str.strip_chars_end("0123456789").str.strip_suffix(":")
     if (address := found.get("address")) is None:
         return
-    if (listed := address.str.contains(",", literal=True)).any():  # X-Forwarded-For, logged in its place.
+    if not address.str.contains("[:,]").any():
+        return
+    found["address"], listed = by_distinct(address, _bare_address)
+    if listed.any():  # X-Forwarded-For, logged in the client's place.
         found["forwarded"] = address.zip_with(listed, found.get("forwarded", address.clear(len(address))))
-        address = mend(address, listed, lambda odd: odd.str.extract(r"([^\s,]*)$"))
-    found["address"] = mend(address, address.str.contains(":", literal=True), _bare_address)
 
 
-def _bare_address(address: pl.Series) -> pl.Series:
-    def spell(distinct: pl.Series) -> pl.Series:
-        bare = distinct.str.replace(r"^\[(.*)\](?::\d+)?$|^([^:]*):\d+$", "$1$2").str.replace("%.*", "")
-        bare = bare.str.to_lowercase().str.replace(r"^::ffff:(\d+\.)", "$1")
+def _bare_address(logged: pl.Series) -> pl.DataFrame:
+    def spell(odd: pl.Series) -> pl.Series:
+        bare = odd.str.to_lowercase().str.replace(r"^.*, *", "").str.replace(_PORT, "$1$2$3$4")
+        bare = bare.str.replace("%.*", "").str.replace(r"^::ffff:(\d+\.)", "$1")
         padded = bare.str.contains(r"(^|:)0|^::ffff:")
         return mend(bare, padded, lambda odd: pl.Series(map(_shortest, odd), dtype=pl.String))
 
-    return by_distinct(address, spell)
+    address = mend(logged, logged.str.contains("[:,]"), spell)
+    return pl.DataFrame({"address": address, "listed": logged.str.contains(",", literal=True)})
 
 
 def _shortest(address: str) -> str:
@@ -197,6 +210,8 @@ def _skip(found: Columns) -> pl.Expr:
         unreadable |= found["time"].is_null()
     if "request" in found and "status" in found:
         unreadable |= found["status"].is_null()
+    if "request" in found and "address" in found:
+        unreadable |= found["address"].is_null()
     nameless = [
         found[role].is_null() for role in ("visitor", "session", "address", "forwarded") if role in found
     ]
@@ -216,7 +231,8 @@ def _missing(values: pl.Series) -> pl.Series:
 
 
 def _dashless(values: pl.Series) -> pl.Series:
-    return values.set(values == "-", "")
+    dashes = values == "-"
+    return values.set(dashes, "") if dashes.any() else values
 
 
 def unquoted(values: pl.Series) -> pl.Series:
@@ -227,4 +243,4 @@ def unquoted(values: pl.Series) -> pl.Series:
             agent and unquote(unquote(agent)) if agent and "%" in agent else agent and agent.replace("+", " ")
         )
 
-    return by_distinct(values, lambda distinct: pl.Series(map(plain, distinct), dtype=pl.String))
+    return by_distinct(values, lambda distinct: pl.Series(values.name, map(plain, distinct), pl.String))

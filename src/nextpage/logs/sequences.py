@@ -35,7 +35,7 @@ def looks_like_msweb(lines: list[str]) -> bool:
 
 
 def session_lines(lines: pl.Series, origin: str) -> Batch:
-    """Each page counts as a line read. `origin` keeps these sessions' ids apart from those of other blocks."""
+    """Each page counts as a line read. `origin` keeps these sessions' ids apart from other blocks'."""
     tally, line = Tally(), pl.col("line")
     table = lines.str.replace_all("\t", " ", literal=True).str.strip_chars().to_frame("line").with_row_index()
     for reason, skipped in (

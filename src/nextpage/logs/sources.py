@@ -1,32 +1,24 @@
 """From what the user named to files that can be opened: folders, globs, archives, URLs and `-`."""
 
 import glob
-import lzma
 import os
 import re
 import shutil
 import sys
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, cast
 
-from isal import igzip_lib
 from xopen import xopen
 
 from nextpage.errors import NextpageError
 from nextpage.files import PathLike
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-_DAMAGE = (EOFError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, igzip_lib.IsalError, zstd.ZstdError)
+_UNPACKERS = re.compile("zlib|gzip|lzma|zstd|zipfile")
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
 
@@ -55,7 +47,7 @@ class File:
 def find(sources: Iterable[PathLike], cleanup: ExitStack) -> list[File]:
     """Every file once. Pipes are copied to temporary files, which last as long as `cleanup`."""
     files: dict[str, File] = {}
-    for source in map(os.fspath, sources):
+    for source in (os.fspath(source) for source in sources):
         with _explaining(source):
             found = list(_remote(source) if "://" in source else _local(source, cleanup))
         if not found:
@@ -133,13 +125,13 @@ def _explaining(name: str) -> Iterator[None]:
         yield
     except FileNotFoundError as error:
         raise NextpageError(f"Cannot read {name}: there is no such file, so check the name.") from error
-    except _DAMAGE as error:
-        raise NextpageError(f"Cannot read {name}: it is cut short or damaged, so copy it again.") from error
     except NextpageError:
         raise
-    except Exception as error:
-        # Each storage library has errors of its own, and so does a zip with a password.
-        if not (isinstance(error, OSError) or "://" in name or ".zip" in name):
+    except Exception as error:  # Each library for compression or storage has errors of its own.
+        if isinstance(error, EOFError) or _UNPACKERS.search(type(error).__module__):
+            cause = "it is cut short or damaged, so copy it again"
+        elif isinstance(error, OSError) or "://" in name or ".zip" in name:
+            cause = str(getattr(error, "strerror", None) or error).rstrip(".")
+        else:
             raise
-        cause = getattr(error, "strerror", None) or error
-        raise NextpageError(f"Cannot read {name}: {str(cause).rstrip('.')}.") from error
+        raise NextpageError(f"Cannot read {name}: {cause}.") from error

@@ -2,15 +2,14 @@
 
 import re
 from dataclasses import dataclass
-from functools import cache, cached_property
-from itertools import takewhile
+from functools import cache, cached_property, partial
 
 import polars as pl
 
 from nextpage.errors import NextpageError
 from nextpage.logs.fields import choose
 from nextpage.logs.parser import Parser
-from nextpage.logs.text import mend
+from nextpage.logs.text import Lines, by_distinct
 
 _COMMON = '[$time_local] "$request" $status $body_bytes_sent'
 _COMBINED = f'{_COMMON} "$http_referer" "$http_user_agent"'
@@ -19,7 +18,7 @@ _OPEN_ENDED = f'{_COMBINED} "$extra_1" "$extra_2"'
 KNOWN = {
     # The first that fits is taken. Lines may go on past the end, and those `_OPEN_ENDED` may stop early.
     "ingress-nginx": f"$remote_addr - $remote_user {_COMBINED} $request_length $request_time [$upstream] [",
-    "Traefik": f'$remote_addr - $remote_user {_COMBINED} $count "$router" "$service" ${{request_time_ms}}ms',
+    "Traefik": f'$remote_addr - $remote_user {_COMBINED} $count "$router" "$to" ${{request_time_ms}}ms',
     "Common or Combined": f"$remote_addr - $remote_user {_OPEN_ENDED}",
     "with virtual host": f"$host $remote_addr - $remote_user {_OPEN_ENDED}",
     "with identity": f"$remote_addr $identity $remote_user {_OPEN_ENDED}",
@@ -28,15 +27,18 @@ KNOWN = {
 }
 
 APACHE = {
-    "h": "$remote_addr", "a": "$remote_addr", "u": "$remote_user", "t": "[$time_local]", "r": "$request",
-    "s": "$status", "b": "$body_bytes_sent", "B": "$body_bytes_sent", "O": "$bytes_sent", "m": "$request_method",
-    "U": "$uri", "q": "$query_string", "v": "$server_name", "V": "$host", "D": "$request_time_us",
-    "T": "$request_time", "{ms}T": "$request_time_ms", "{us}T": "$request_time_us", "{s}T": "$request_time",
-    "{c}a": "$remote_addr", "{sec}t": "$msec", "{msec}t": "$msec", "{usec}t": "$msec", "%": "%",
+    "h": "$remote_addr", "a": "$remote_addr", "{c}a": "$remote_addr", "u": "$remote_user",
+    "t": "[$time_local]", "{sec}t": "$msec", "{msec}t": "$msec", "{usec}t": "$msec",
+    "r": "$request", "m": "$request_method", "U": "$uri", "q": "$query_string",
+    "v": "$server_name", "V": "$host", "s": "$status",
+    "b": "$body_bytes_sent", "B": "$body_bytes_sent", "O": "$bytes_sent",
+    "T": "$request_time", "{s}T": "$request_time", "{ms}T": "$request_time_ms",
+    "D": "$request_time_us", "{us}T": "$request_time_us", "%": "%",
 }  # fmt: skip
 _APACHE_FAMILIES = {"i": "http_", "o": "sent_http_", "C": "cookie_"}
 
 _VARIABLE = re.compile(r"\$\{?(\w+)\}?")
+_ESCAPE = re.compile(rb'\\(?:x([0-9a-fA-F]{2})|([\\"/]))')
 _SHAPES = {
     "remote_addr": r"[^\s,]+(?:, ?[^\s,]+){0,20}",
     "remote_user": r'[^"]{0,200}?',
@@ -63,44 +65,66 @@ class Template(Parser):
             pattern += _SHAPES.get(name, up_to) + re.escape(after)
         return re.compile(pattern)
 
-    def split(self, lines: pl.Series) -> pl.DataFrame:
-        escaped = lines.str.contains("\\", literal=True)
-        pieces = mend(lines, escaped, _percent_encode).str.split('"')
-        found: dict[str, pl.Series] = {}
-        for number, piece in enumerate(self.text.split('"')):
-            if not set(_VARIABLE.findall(piece)).isdisjoint(self.fields.names):
-                found |= self._cut(pieces.list.get(number, null_on_oob=True), _VARIABLE.split(piece))
-        if "remote_addr" in found and (spaced := found["remote_addr"].str.contains(" ", literal=True)).any():
-            alien = spaced & ~found["remote_addr"].str.contains(f"^{_SHAPES['remote_addr']}$")
-            found = {name: values.set(alien, None) for name, values in found.items()}
-        return pl.DataFrame({name: found[name] for name in self.fields.names})
+    def split(self, lines: Lines) -> pl.DataFrame:
+        if b"\\" in lines.data:
+            lines = Lines(_percent_encoded(lines.data))
+        shapes = list(map(_VARIABLE.split, self.text.split('"')))
+        wanted = [at for at, parts in enumerate(shapes) if not set(parts[1::2]).isdisjoint(self.fields.names)]
+        # Only the bare text beside a quoted field tells whether it is empty or absent.
+        beside = {at: at - 1 if len(shapes[at - 1]) == 1 else at + 1 for at in wanted if at % 2}
+        pieces = lines.cut('"', [*wanted, *beside.values()])
+        found: list[pl.Series] = []
+        for at in wanted:
+            text, parts = pieces[at], shapes[at]
+            if at in beside and pieces[beside[at]].count() > text.count():
+                text = text.set(text.is_null() & pieces[beside[at]].is_not_null(), "")
+            if parts[-4:-1] == ["remote_user", " [", "time_local"]:
+                # Counted from the end, since a user name can hold anything. What is left repeats itself.
+                width = _TIME_WIDTH + len(parts[-1])
+                found.append(text.str.slice(-width, _TIME_WIDTH).alias("time_local"))
+                text, parts = text.str.head(-width), parts[:-2]
+            cut = partial(self._cut, parts=parts)
+            varied = len(parts) > 9 or any(name.startswith(("time", "msec")) for name in parts[1::2])
+            found.extend(cut(text) if varied or parts[::2] == ["", ""] else by_distinct(text, cut))
+        return pl.DataFrame({values.name: values for values in found})
 
-    def _cut(self, text: pl.Series, parts: list[str]) -> dict[str, pl.Series]:
+    def _cut(self, text: pl.Series, parts: list[str]) -> pl.DataFrame:
         """`parts` is literal text and names by turns."""
-        names, afters, found = parts[1::2], parts[2::2], {}
-        if names[-1] == "time_local" and afters[-1].startswith("]") and names[-2:-1] == ["remote_user"]:
-            # Counted from the end, since a user name can hold anything.
-            found[names.pop()] = text.str.slice(-_TIME_WIDTH - len(afters.pop()), _TIME_WIDTH)
+        names, afters = parts[1::2], parts[2::2]
+        found: dict[str, pl.Series] = {}
         if parts[0]:
             text = text.str.strip_prefix(parts[0])
         while not set(names).isdisjoint(self.fields.names):
             if names[0] == "time_local":
                 values = [text.str.head(_TIME_WIDTH), text.str.slice(_TIME_WIDTH + len(afters[0]))]
             elif not afters[0]:
-                values = [text, text.clear(len(text))]
+                values = [text, text]
             else:
-                alike = takewhile(lambda pair: pair[0] != "time_local" and pair[1] == afters[0], zip(names, afters, strict=True))  # fmt: skip
-                values = text.str.splitn(afters[0], len(list(alike)) + 1).struct.unnest().get_columns()
+                alike = 1
+                while afters[alike : alike + 1] == afters[:1] and names[alike] != "time_local":
+                    alike += 1
+                values = text.str.splitn(afters[0], alike + 1).struct.unnest().get_columns()
             *cut, text = values
             found |= dict(zip(names, cut, strict=False))
             del names[: len(cut)], afters[: len(cut)]
-        return found
+        if (address := found.get("remote_addr")) is not None:  # With words before it, it is another format's.
+            found["remote_addr"] = address.set(~address.str.contains(f"^{_SHAPES['remote_addr']}$"), None)
+        return pl.DataFrame({name: found[name] for name in found if name in self.fields.names})
 
 
-def _percent_encode(lines: pl.Series) -> pl.Series:
+def _percent_encoded(data: bytes) -> bytes:
     """Turn a server's escapes into those of URLs, which hold no quote and which a browser can fetch."""
-    plain = lines.str.replace_many(["\\\\", '\\"', "\\/"], ["%5C", "%22", "/"])
-    return plain.str.replace_all(r"\\x([[:xdigit:]]{2})", "%$1")
+
+    def encode(escape: re.Match[bytes]) -> bytes:
+        return b"%" + escape[1] if escape[1] else {b"\\": b"%5C", b'"': b"%22", b"/": b"/"}[escape[2]]
+
+    parts: list[bytes | memoryview] = []
+    done = 0
+    while (start := data.find(b"\\", done)) >= 0:  # Far quicker than the regex at passing over plain lines.
+        stop = data.find(b"\n", start) + 1 or len(data)
+        parts += [memoryview(data)[done:start], _ESCAPE.sub(encode, data[start:stop])]
+        done = stop
+    return b"".join([*parts, memoryview(data)[done:]])
 
 
 @cache
@@ -108,6 +132,7 @@ def template(text: str) -> Template:
     return Template(choose(_VARIABLE.findall(text), {}), text)
 
 
+@cache
 def pasted(setting: str) -> Template:
     """Take an nginx `log_format` or Apache `LogFormat`: the whole directive, or only the format in it."""
     text = setting.strip()

@@ -1,10 +1,14 @@
 """Bytes to blocks of whole lines, and blocks to columns of text."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterator
-from typing import IO
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import IO, TypeVar, cast
 
+import numpy as np
 import polars as pl
+
+Table = TypeVar("Table", pl.Series, pl.DataFrame)
 
 MAX_LINE = 2**20
 """Bytes. Servers refuse requests of a hundredth of this."""
@@ -37,12 +41,49 @@ def decode(data: bytes) -> str:
     return data.decode(errors="backslashreplace")
 
 
-def lines_of(data: bytes) -> pl.Series:
-    if not data:
-        return pl.Series("line", [], pl.String)
-    # Polars would take a block that begins like a compressed file for one.
-    text = data if data.isascii() and data[:1] != b"x" else b"\n" + decode(data).encode()
-    return pl.read_lines(text).to_series()[text is not data :]
+class Lines:
+    """Some lines, as bytes and as a column. Formats want one or the other, so each is made when asked for."""
+
+    def __init__(self, lines: bytes | pl.Series) -> None:
+        if isinstance(lines, bytes):
+            self.data = lines if lines.isascii() else decode(lines).encode()
+        else:
+            self.column = lines.fill_null("")
+
+    @cached_property
+    def data(self) -> bytes:
+        return cast(bytes, self.column.extend_constant("", 1).str.join("\n").cast(pl.Binary).item())
+
+    @cached_property
+    def column(self) -> pl.Series:
+        return self._read(pl.scan_lines).to_series()
+
+    @property
+    def has_long(self) -> bool:
+        """Whether a line may be over the limit, told without looking at each."""
+        half = MAX_LINE // 2
+        return any(self.data.find(b"\n", at, at + half) < 0 for at in range(0, len(self.data) - half, half))
+
+    def cut(self, separator: str, places: Iterable[int], quote: str | None = None) -> dict[int, pl.Series]:
+        """The text at some places between separators, or null. No splitter beats Polars' CSV reader."""
+        wanted = sorted(set(places))
+        scan = partial(
+            pl.scan_csv,
+            has_header=False,
+            separator=separator,
+            quote_char=quote,
+            schema=dict.fromkeys(map(str, range(wanted[-1] + 1)), pl.String),
+            truncate_ragged_lines=True,
+            missing_columns="insert",
+            extra_columns="ignore",
+            raise_if_empty=False,
+        )
+        return dict(zip(wanted, self._read(lambda data: scan(data).select(map(str, wanted))), strict=True))
+
+    def _read(self, scan: Callable[[bytes], pl.LazyFrame]) -> pl.DataFrame:
+        if self.data[:1] not in (b"x", b"\x1f", b""):
+            return scan(self.data).collect()
+        return scan(b"\n" + self.data).collect()[1:]  # Polars would take that first byte for compression.
 
 
 def mend(values: pl.Series, odd: pl.Series, repair: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -53,8 +94,10 @@ def mend(values: pl.Series, odd: pl.Series, repair: Callable[[pl.Series], pl.Ser
     return repair(values) if len(rows) == len(values) else values.clone().scatter(rows, repair(values[rows]))
 
 
-def by_distinct(values: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Convert each distinct value once."""
-    distinct = values.unique()
-    converted = convert(distinct)
-    return values.replace_strict(distinct, converted, return_dtype=converted.dtype)
+def by_distinct(values: pl.Series, convert: Callable[[pl.Series], Table]) -> Table:
+    """Convert each distinct text once. Logs repeat themselves, so this beats even one pass of splitting."""
+    coded = values.cast(pl.Categorical(pl.Categories.random())).to_physical()
+    codes = (coded + 1).fill_null(0).to_numpy()
+    rows = np.zeros(codes.max(initial=0) + 1, np.uint32)
+    rows[codes] = np.arange(len(codes), dtype=np.uint32)
+    return convert(values.gather(rows) if len(codes) else values)[pl.Series(codes)]

@@ -14,8 +14,9 @@ _LAST_YEAR = 2200
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SPELLED = (
     r"^'?(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
-    r"(?<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?<mark>[-/. ]) ?(?<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+"
-    r"(?<c>\d{1,4})(?:(?:[t:_]|,? +(?:at )?)(?<h>\d{1,2})[:.](?<m>\d\d)(?:[:.](?<s>\d\d)(?:[.,](?<f>\d+))?)?)?"
+    r"(?<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(?<mark>[-/. ]) ?"
+    r"(?<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/., ]+(?<c>\d{1,4})"
+    r"(?:(?:[t:_]|,? +(?:at )?)(?<h>\d{1,2})[:.](?<m>\d\d)(?:[:.](?<s>\d\d)(?:[.,](?<f>\d+))?)?)?"
     r"\s*(?<half>[ap])?(?:\.?m\.?)?\s*(?:z|utc|gmt)?(?:(?<sign>[-+])(?<zh>\d\d?):?(?<zm>\d\d)?)?$"
 )
 
@@ -29,12 +30,20 @@ def to_utc(values: pl.Series, dates: str | None) -> pl.Series:
     text = values.cast(pl.String)
     if dates not in (None, "dmy", "mdy"):
         return _from_pattern(text, dates)
-    first = next(iter(text.drop_nulls().head(1)), "")
-    quick = next((parse for shape, parse in _QUICK if re.fullmatch(shape, first)), _from_iso)
+    quick = next((parse for shape, parse in _QUICK if re.fullmatch(shape, _typical(text))), _from_iso)
     times = quick(text)
     if len(rows := (times.is_null() & text.is_not_null()).arg_true()):
         times.scatter(rows, by_distinct(text[rows], lambda distinct: _from_any(distinct, dates)))
     return times
+
+
+def _typical(text: pl.Series) -> str:
+    """Of a few values, the one most like a time: some may be scraps of headers or odd lines."""
+    return max(
+        text.gather_every(len(text) // 8 + 1).drop_nulls(),
+        key=lambda time: sum(map(str.isdigit, time)),
+        default="",
+    )
 
 
 def _from_server(text: pl.Series) -> pl.Series:
@@ -44,8 +53,9 @@ def _from_server(text: pl.Series) -> pl.Series:
 
 
 def _from_iso(text: pl.Series) -> pl.Series:
-    first = next(iter(text.drop_nulls().head(1)), "")
-    shape = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[-+]\d\d:?\d\d)?", first)
+    shape = re.fullmatch(
+        r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z| UTC|[-+]\d\d:?\d\d)?", _typical(text)
+    )
     if not shape:
         return pl.repeat(None, len(text), dtype=TIME, eager=True)
     seconds = text.str.head(19)
@@ -143,16 +153,16 @@ def _from_any(text: pl.Series, dates: str | None) -> pl.Series:
 
 
 def _month_first(parts: pl.DataFrame, text: pl.Series, dates: str | None) -> bool:
-    """Whether 01/02/2026 is in January. Only a day past the twelfth can tell, or dots, which no one puts so."""
+    """Whether 01/02/2026 is in January. A day past the twelfth can tell, and dots mean day first."""
     if dates or parts.is_empty():
         return dates == "mdy"
     a_is_day, b_is_day = ((parts[part].cast(pl.Int32, strict=False) > 12).any() for part in "ab")
     if a_is_day != b_is_day:
         return b_is_day
-    if not b_is_day and (parts["mark"] == ".").all() or (parts["a"] == parts["b"]).all():
+    if (not b_is_day and (parts["mark"] == ".").all()) or (parts["a"] == parts["b"]).all():
         return False
     raise NextpageError(
-        f"{text.sort()[0]!r} may have the day or the month first, so say which with --time-format dmy or mdy."
+        f"{text.sort()[0]!r} may have the day or the month first, so say which with --dates dmy or mdy."
     )
 
 

@@ -9,6 +9,7 @@ import polars as pl
 
 from nextpage.logs.fields import Fields
 from nextpage.logs.records import Records
+from nextpage.logs.text import Lines
 
 _STAMP = r"\d{4}-\d\d-\d\dT\S+"
 _COLOUR = r"(?:\x1b\[[\d;]*m)*"
@@ -24,12 +25,12 @@ class Wrapper:
         return line[found.end() :] if (found := re.match(self.prefix, line)) else None
 
     def unwrap(self, lines: pl.Series) -> pl.Series:
-        return lines.str.replace("^" + self.prefix, "") if self.prefix else lines
+        return lines.str.replace("^" + self.prefix, "")
 
 
 class Kubernetes(Wrapper):
     def unwrap(self, lines: pl.Series) -> pl.Series:
-        """A long line comes in parts, all but the last marked P. It is given whole in the last one's place."""
+        """A long line comes in parts, all but the last marked P. It is given whole in the last's place."""
         _, stream, mark, inner = lines.str.splitn(" ", 4).struct.unnest()
         if not (partial := mark.eq_missing("P")).any():
             return inner
@@ -47,7 +48,7 @@ class Docker(Wrapper):
         return None
 
     def unwrap(self, lines: pl.Series) -> pl.Series:
-        inner = Records(Fields(()), ((("log",), pl.String()),)).split(lines)
+        inner = Records(Fields(()), ((("log",), pl.String()),)).split(Lines(lines))
         return inner.to_series().str.strip_chars_end()
 
 
@@ -57,6 +58,6 @@ WRAPPERS = {
     "Compose": Wrapper(rf"{_COLOUR}[\w.@-]+ +\| ?{_COLOUR} ?(?:{_STAMP} )?"),
     "syslog": Wrapper(rf"(?:<\d+>)?(?:\w{{3}} [ \d]\d \d\d:\d\d:\d\d|{_STAMP}) \S+ [^\s:]+: "),
     "syslog, RFC 5424": Wrapper(rf"<\d+>1 {_STAMP} \S+ \S+ \S+ \S+ (?:-|(?:\[[^\]]*\])+) "),
-    "none": Wrapper(""),
     "kubectl and docker logs": Wrapper(rf"(?:\[pod/\S+\] (?:{_STAMP} )?|{_STAMP} )"),
+    "none": Wrapper(""),
 }

@@ -1,0 +1,185 @@
+import json
+from datetime import datetime
+
+import pandas as pd
+import polars as pl
+import pytest
+
+import nextpage
+from nextpage import NextpageError
+from nextpage.logs.reader import Batch, batches
+from tests.logs.examples import SAMPLES, SESSIONS, urls
+
+CLEAN = "visitor,time,page,plan\n7,2026-03-20 15:04:05,/a,free\n7,2026-03-20 15:05:00,/b,pro\n"
+FLAT = pl.read_csv(SAMPLES / "ga4_flat.csv", infer_schema=False).with_columns(
+    pl.col("event_timestamp")
+    .cast(pl.Int64)
+    .cast(pl.Datetime("us", "UTC"))
+    .dt.convert_time_zone("Asia/Kolkata")
+)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "Page views, March 2026,,\n,,,\n" + CLEAN.replace("\n", "\n,,,\n\n"),
+        "".join('"' + row.replace(",", '","') + '"\n' for row in CLEAN.splitlines()),
+        CLEAN.replace("\n", ",,\n"),
+        CLEAN.replace("visitor,time,page", " User ID,Timestamp,Page URL"),
+        CLEAN.replace("time", "date,time").replace("-20 ", "-20,"),
+        CLEAN + CLEAN.splitlines()[0],
+    ],
+)
+def test_a_spreadsheet_s_forms_read_like_the_clean_file(text, parse):
+    assert parse(text).requests.equals(parse(CLEAN).requests)
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        *("2026-03-20T15:04:05Z", "2026-03-20T20:34:05.000+05:30", "2026-03-20 15:04:05 UTC"),
+        *("2026-03-20 16:04:05+01", "2026/03/20 15:04:05", "20/03/2026 15:04:05", "3/20/26 3:04:05 PM"),
+        *("20.03.2026 15:04:05", "20-Mar-2026 15:04:05", "March 20, 2026 3:04:05 pm", "20260320150405"),
+        *(
+            "Fri, 20 Mar 2026 15:04:05 GMT",
+            "1774019045",
+            "1774019045000",
+            "1774019045000000000",
+            "46101,62783565",
+        ),
+    ],
+)
+def test_times_are_read_in_any_usual_spelling(spelling, parse):
+    assert parse(f"user;time;page\n7;{spelling};/\n").requests["time"][0] == datetime(2026, 3, 20, 15, 4, 5)
+
+
+def test_an_ambiguous_date_is_refused_until_its_order_is_given(parse):
+    text = "user,time,page\n7,01/02/2026 10:00,/\n"
+    with pytest.raises(
+        NextpageError, match=r"0\.log: '01/02/2026 10:00' may have the day or the month first"
+    ):
+        parse(text)
+    months = [
+        parse(text, dates=dates).requests["time"][0].month for dates in ("dmy", "mdy", "%d/%m/%Y %H:%M")
+    ]
+    assert months == [2, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("7,1.77314E+15,/", "rounded its times"),
+        ("9.82136E+18,5,/", "rounded its visitor"),
+        ("7,noon,/", "'noon'"),
+    ],
+)
+def test_values_that_cannot_be_trusted_are_refused(row, cause, parse):
+    with pytest.raises(NextpageError, match=cause):
+        parse(f"user,time,page\n{row}\n")
+
+
+def test_quotes_swallow_no_rows(parse):
+    batch = parse(
+        'user,time,page,note\n1,1,/a,"two\nlines, here"\n1,2,/b,5" tall\n1,3,/c,"open\n1,4,/d,"x"\n'
+    )
+    assert urls(batch) == ["/a", "/b", "/c", "/d"]
+    assert batch.requests["@note"].to_list() == ["two lines, here", '5" tall', "open", "x"]
+
+
+def test_columns_can_be_named_or_numbered(parse):
+    with pytest.raises(NextpageError, match=r"\(wer, wann, wo\).*--column page=NAME"):
+        parse("wer,wann,wo\n7,1,/a\n")
+    with pytest.raises(NextpageError, match="no column 'link'"):
+        parse(CLEAN, columns={"page": "link"})
+    assert urls(parse("wer,wann,wo\n7,1,/a\n", columns={"visitor": "wer", "time": "wann", "page": "wo"})) == [
+        "/a"
+    ]
+    assert urls(parse("7,1,/a\n7,2,/b\n", columns={"visitor": "1", "time": "2", "page": "3"})) == ["/a", "/b"]
+
+
+def test_other_columns_are_attributes_unless_they_name_someone(parse):
+    text = "user,time,page,plan,Email,orderId,last_name,note\n7,1,/,pro,a@example.com,9,Lee,from 192.0.2.1\n"
+    assert parse(text).requests.select("^@.*$").to_dicts() == [{"@plan": "pro", "@note": None}]
+
+
+def test_only_page_views_are_taken_from_events(parse):
+    batch = parse("user,time,event,page\n7,1,page_view,/a\n7,2,click,/a\n,3,page_view,/b\n")
+    assert (urls(batch), batch.tally.skipped) == (["/a"], {"header": 1, "other event": 1, "no visitor": 1})
+    assert urls(parse("user_id,event,timestamp\n7,cart,1\n")) == ["cart"]
+
+
+def test_ga4_events_of_one_batch_keep_their_order(parse):
+    text = "user_pseudo_id,event_timestamp,page_location,batch_page_id\n7,5,/second,20\n7,5,/first,3\n"
+    assert parse(text).requests.sort("time")["url"].to_list() == ["/first", "/second"]
+
+
+@pytest.mark.parametrize("frame", [FLAT, FLAT.lazy(), FLAT.to_pandas(), FLAT.to_arrow()], ids=type)
+def test_data_frames_are_read(frame):
+    assert list(nextpage.read(frame)) == SESSIONS
+
+
+def test_a_pandas_id_with_gaps_is_still_an_id():
+    frame = pd.DataFrame({"user": [7, None], "time": pd.to_datetime(["2026-03-10"] * 2), "page": ["/", "/a"]})
+    assert Batch.join(list(batches(frame))).requests["visitor"].to_list() == ["7"]
+
+
+def posthog_with_text_properties():
+    events = map(json.loads, (SAMPLES / "posthog_events.jsonl").read_text().splitlines())
+    return pl.DataFrame(
+        [e | {name: json.dumps(e[name]) for name in ("properties", "person_properties")} for e in events]
+    )
+
+
+@pytest.mark.parametrize(
+    ("frame", "write", "name"),
+    [
+        (FLAT, pl.DataFrame.write_parquet, "views.parquet"),
+        (FLAT, pl.DataFrame.write_json, "views.json"),
+        (FLAT, pl.DataFrame.write_ndjson, "views.jsonl"),
+        (pl.read_ndjson(SAMPLES / "ga4_bigquery.jsonl"), pl.DataFrame.write_parquet, "events.parquet"),
+        (pl.read_ndjson(SAMPLES / "caddy.jsonl"), pl.DataFrame.write_parquet, "caddy.parquet"),
+        (posthog_with_text_properties(), pl.DataFrame.write_parquet, "events.parquet.zst"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_tables_are_read_from_any_container(frame, write, name, tmp_path):
+    write(frame, tmp_path / name)
+    assert list(nextpage.read(tmp_path / name)) == SESSIONS
+
+
+@pytest.mark.parametrize(
+    "text", ["/a /b\n\n/c\t/a  /b\n", "home news\nnews\nhome tech\n", "1 2 3\n2 3\n", "A B\nA B\n"]
+)
+def test_one_session_a_line(text, tmp_path):
+    (tmp_path / "sessions.txt").write_text(text)
+    assert list(nextpage.read(tmp_path / "sessions.txt")) == [row.split() for row in text.splitlines() if row]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hello world\n",
+        "hello world\n" * 9,
+        "Lorem ipsum dolor sit amet, consectetur elit.\nSed ipsum tempor, ut labore magna.\n",
+        "we went to the shop\nand the shop was shut\n",
+        "Mar 10 10:00:00 web1 sshd[1]: closed\nMar 10 10:00:01 web1 sshd[1]: opened\n",
+        "<html>\n<p>a page</p>\n<p>a page</p>\n</html>\n",
+    ],
+)
+def test_other_text_is_not_taken_for_sessions_unless_said_to_be(text, parse):
+    with pytest.raises(NextpageError):
+        parse(text)
+    assert urls(parse(text, format="sessions")) == text.split()
+
+
+def test_msweb(tmp_path):
+    (tmp_path / "web.data").write_text(
+        'I,4,"www.example.com","made up"\nA,1000,1,"Home, sweet","/home"\nA,1001,1,"Help","/help"\n'
+        'C,"10001",10001\nV,1001,1\nV,1000,1\nC,"10002",10002\nV,1000,1\n'
+    )
+    assert list(nextpage.read(tmp_path / "web.data")) == [["/help", "/home"], ["/home"]]
