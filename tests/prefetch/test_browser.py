@@ -221,7 +221,8 @@ def test_prerendering_and_the_back_forward_cache_leave_a_true_log(site, chromium
         if (document.prerendering) return;
         const order = await (await fetch("/nextpage/nextpage-hints/order?ask", {cache: "no-store"})).text();
         const [step, where, code] = order.split("|");
-        if (where == location.pathname && step > (sessionStorage.step ?? 0)) sessionStorage.step = step, eval(code);
+        const due = where == location.pathname && step > (sessionStorage.step ?? 0);
+        if (due) sessionStorage.step = step, eval(code);
     }, 50)</script>"""
     site.tag += obey
     order = site.folder / "nextpage-hints" / "order"

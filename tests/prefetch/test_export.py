@@ -74,6 +74,7 @@ def test_the_command_says_what_it_held_back_and_obeys_settings(tmp_path, cli):
     (tmp_path / "nextpage.toml").write_text('[prefetch]\ndeny = ["/b"]\nbudget = 2')
     said = " ".join(cli("export", "site.model", "-o", "out", "--deny", "/c").stdout.split())
     assert "denied 2 /b /c" in said and "signs in or out 1 /logout" in said
+    assert said.endswith("nextpage check https://YOUR-SITE/")
     assert layout.read(tmp_path / "out", layout.shard("/", 1)) == {"/": {"*": [["/a", 24]]}}
     cli("export", "--off", "-o", "out")
     assert layout.is_off(tmp_path / "out")

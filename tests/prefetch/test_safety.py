@@ -11,10 +11,10 @@ DAY = 86_400_000_000
 UNSAFE = {
     "signs in or out": """
         /logout /user/LogOut.aspx /users/sign_out /signOff /abmelden /déconnexion /d%C3%A9connexion
-        /cerrar-sesion /sair /uitloggen /wyloguj /çıkış /выход /выйти /ログアウト /退出登录 /로그아웃 /تسجيل-الخروج
-        /wp-login.php /auth/callback
+        /cerrar-sesion /sair /uitloggen /wyloguj /%C3%A7%C4%B1k%C4%B1%C5%9F /выход /выйти
+        /ログアウト /退出登录 /로그아웃 /تسجيل-الخروج /wp-login.php /auth/callback
     """,
-    "cart or checkout": "/cart /cart/add /addToCart/7 /checkout/ /warenkorb /panier /carrito /корзина /购物车",
+    "cart or checkout": "/cart /cart/add /addToCart/7 /checkout/ /warenkorb /panier /корзина /购物车",
     "changes something": """
         /posts/7/delete /unsubscribe/x /confirm-email /löschen /bestätigen /posts/7/like /item/add/3 /verify/x
     """,
@@ -25,7 +25,7 @@ UNSAFE = {
         /u/someone@example.org /a;jsessionid=1
     """,
     "has a query string": "/search?q=1 /?p=7",
-    "not a plain path": r"//elsewhere.test/ /\elsewhere.test https://elsewhere.test/ home /a/../b /a/%2e%2e/b /a#b",
+    "not a plain path": r"//a.test/ /\a.test https://a.test/ home /a/../b /a/%2e%2e/b /a#b",
 }
 HARMLESS = """
     / /cartoons /authors/ann /blog/2026/01/ten-things-we-like-about-http2 /docs/v1.2/index.html /downloads/

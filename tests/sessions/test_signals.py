@@ -125,6 +125,7 @@ def test_load_times_are_set_against_the_control_group():
     [
         [line(0, "/"), line(0, "/nextpage/nextpage-hints/1/0.json", "/"), line(2, "/a", "/")],
         [line(0, "/"), line(0, "/a", "/"), line(1, "/b", "/")],
+        [line(0, "/"), line(0, "/a", "/"), line(1, "/b", "/"), line(60, "/lone", "/c")],
     ],
 )
 def test_without_signals_possible_prefetches_are_ambiguous(log):

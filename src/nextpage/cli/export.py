@@ -1,4 +1,5 @@
 from pathlib import Path
+from shlex import quote
 from typing import Annotated
 
 from typer import Argument, Option
@@ -83,7 +84,10 @@ def export(
     if done.nginx:
         output.say("Add this to your nginx server block:")
         output.say(f'  include "{done.nginx}";')
+        output.say("If your http block has add_header lines, repeat them there, or nginx will drop them.")
     else:
         output.say("Serve that folder as /nextpage/, and add this to every page:")
         output.say('  <script src="/nextpage/nextpage.js" defer></script>')
-    output.say("Then run: nextpage check URL")
+    output.say(
+        f"Then check a page that has hints: nextpage check {quote('https://YOUR-SITE' + done.example)}"
+    )

@@ -42,7 +42,7 @@ class _Response(NamedTuple):
 
 
 class _SameHost(HTTPRedirectHandler):
-    def redirect_request(self, request: Request, *response: Any) -> Request | None:  # type: ignore[override]
+    def redirect_request(self, request: Request, *response: Any) -> Request | None:
         same = urlsplit(response[-1]).hostname == urlsplit(request.full_url).hostname
         return super().redirect_request(request, *response) if same else None
 
@@ -139,7 +139,8 @@ def _by_script(url: str, page: _Page, tag: dict[str, str]) -> Iterator[Finding]:
     path = urlsplit(url).path or "/"
     shard = _get(urljoin(source, layout.shard(path, shards)))
     try:
-        hinted = [hint for row in shard.json().get(path, {}).values() for hint, _ in row]
+        rows = shard.json().get(path, {})
+        hinted = [hint for hint, _ in rows.get(layout.ENTRY, rows.get(layout.ANY, []))]
     except (AttributeError, TypeError, ValueError):
         yield Finding(
             "fault", f"{shard.url} holds no hints (status {shard.status}): upload the whole export."
@@ -179,12 +180,11 @@ def _logged(signal: _Response, *, cache_proof: bool) -> Finding:
 
 
 def _linked(url: str, page: _Page, hinted: list[str]) -> Finding:
-    hinted = list(dict.fromkeys(hinted))
     if linked := [path for path in hinted if _joined(url, path) in page.links]:
         return Finding("ok", f"Browsers prefetch from here: {' '.join(linked)}")
     if hinted:
         return Finding("note", f"The page's HTML links to none of its hints, which are: {' '.join(hinted)}")
-    return Finding("note", "This page has no hints: no safe page follows it often enough. Try a busier one.")
+    return Finding("note", "No safe page is likely enough after this one. Check the page that export names.")
 
 
 def _allows_rules(policy: str, nonce: str | None) -> bool:

@@ -40,6 +40,8 @@ class Exported(NamedTuple):
     """The URLs held back for each reason, busiest first. Some are private, so this is for the owner alone."""
     nginx: Path | None
     """The file to include, if there is one."""
+    example: str
+    """A busy page that has hints for whoever opens it directly, to try the set-up on."""
 
 
 def export(
@@ -58,13 +60,15 @@ def export(
         files |= _nginx_rules(table) | {layout.NGINX: _nginx_include(folder, planner.options)}
     publish(folder, files | _fixed_files(shards, planner.options))
 
-    held = defaultdict(list)
+    held, example = defaultdict(list), ""
     for busy in np.argsort(-planner.views, kind="stable").tolist():
         if reason := planner.held[busy]:
             held[reason].append(model.pages.urls[busy])
-    return Exported(
-        len(table), *planner.expected(), dict(held), folder.absolute() / layout.NGINX if nginx else None
-    )
+        elif not example:
+            rows = table.get(page := spelled(model.pages.urls[busy]), {})
+            example = page if rows.get(layout.ANY) and rows.get(layout.ENTRY, True) else ""
+    include = folder.absolute() / layout.NGINX if nginx else None
+    return Exported(len(table), *planner.expected(), dict(held), include, example or "/")
 
 
 def switch_off(folder: PathLike) -> None:

@@ -5,6 +5,7 @@
   const { origin } = location;
   const script = document.currentScript;
   const session = new RegExp(signedIn, "i");
+  const signing = /^[^?]*((log|sign)[-_]?(in|out|off)|auth|session)/i;
   const speculates = HTMLScriptElement.supports?.("speculationrules");
   let added = [], stopped, control, unsent;
   if (window.nextpage) return;
@@ -50,8 +51,10 @@
 
   const show = async (again) => {
     const timing = performance.getEntriesByType("navigation")[0];
-    const hit = timing.activationStart || timing.deliveryType == "navigational-prefetch" ||
-      (!speculates && referrer && !timing.transferSize);
+    // A prefetch by <link> shows only as a page that came from the cache.
+    const hit = speculates
+      ? timing.activationStart || timing.deliveryType == "navigational-prefetch"
+      : document.createElement("link").relList.supports("prefetch") && referrer && !timing.transferSize;
     const how = again || timing.type != "navigate" ? "back" : hit ? "hit" : "plain";
     if (barred() && how != "hit") return;
     const ms = Math.round(Math.max(0, timing.domInteractive - (timing.activationStart || 0)));
@@ -59,6 +62,8 @@
     const said = new URLSearchParams({ how, page: location.pathname + location.search, from: referrer, ms });
     if (server) said.set("server", server);
     if (control) said.set("control", 1);
+    // A visitor who is quicker than the hints still leaves a signal.
+    unsent?.();
     const send = (unsent = () => {
       unsent = null;
       said.set("n", Math.random().toString(36).slice(2));
@@ -92,21 +97,23 @@
       control = (sessionStorage.nextpage ??= Math.random()) < holdout;
     } catch {}
     // The visitor may sign in or out in another tab, by a form, or by a script's request.
-    document.addEventListener("visibilitychange", () => (document.hidden ? (unsent?.(), forget()) : run(true)));
-    addEventListener("pagehide", () => unsent?.());
+    addEventListener("visibilitychange", () => (document.hidden ? forget() : run(true)));
     addEventListener("submit", forget, true);
     addEventListener("click", () => barred() && forget(), true);
     new PerformanceObserver((entries) => {
       for (const { name, initiatorType } of entries.getEntries())
-        if (/fetch|xml/.test(initiatorType) && /^[^?]*((log|sign)[-_]?(in|out|off)|auth|session)/i.test(name)) forget();
+        if (/fetch|xml/.test(initiatorType) && signing.test(name)) forget();
     }).observe({ type: "resource" });
+    addEventListener("pagehide", () => unsent?.());
     run();
   };
 
   window.nextpage = {
     stop,
-    predict: async (page = location.pathname, before = "*") =>
-      (await hints(new URL(page, origin).pathname, before, "?ask")).map(([page, percent]) => ({ page, chance: percent / 100 })),
+    async predict(page = location.pathname, before = "*") {
+      const found = await hints(new URL(page, origin).pathname, before, "?ask");
+      return found.map(([page, percent]) => ({ page, chance: percent / 100 }));
+    },
   };
   if (shards) start();
 })();

@@ -114,8 +114,9 @@ def _ways_in(model: Model) -> tuple[Ids, Ids, Floats, NDArray[np.int64]]:
     """Each step onto a page, from another or from NONE: from, to, count, and its place by count."""
     rows = model.tree.rows()
     entries = rows[(rows["parent"] == ENTRY) & (rows["count"] > 0)]
-    starts = np.full(len(entries), NONE, np.int32), entries["page"], entries["count"]
-    before, page, count = map(np.concatenate, zip(starts, model.links(), strict=True))
+    before, page, count = model.links()
+    before = np.append(before, np.full(len(entries), NONE, np.int32))
+    page, count = np.append(page, entries["page"]), np.append(count, entries["count"])
     order, place = _ranked(page, count)
     return before[order], page[order], count[order], place
 

@@ -44,7 +44,9 @@ _LONGEST_CLICK = 60_000  # Milliseconds. Longer is a sleeping laptop, or a forge
 _COLUMNS = ("time", "url", "referrer", "status", "bytes", "seconds", "purpose")
 _REWRITTEN = _COLUMNS[1:]
 _ORIGIN = r"^https?://[^/]*"
+_SOURCE = col("referrer").str.extract(_ORIGIN + "(/.*)").alias("source")
 _ESCAPES = {f"%{code:02X}": chr(code) for code in range(33, 127)}
+_DECLARED = col("purpose").str.contains("prefetch").fill_null(False)
 _SERVED = col("status").is_in([200, 304]).fill_null(True)
 
 
@@ -124,7 +126,7 @@ def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
             control=said("control", "1").is_not_null(),
             ms=said("ms", r"\d{1,9}").cast(pl.Int64),
             server=said("server", r"\d{1,9}").cast(pl.Float32) / 1000,
-            source=col("referrer").str.extract(_ORIGIN + "(/.*)"),
+            source=_SOURCE,
         )
         .drop_nulls("page")
     )
@@ -153,11 +155,10 @@ def _offered(rows: pl.DataFrame) -> pl.DataFrame:
     opened = rows.select("visitor", page="source", opened=True).unique()
     opened = opened.join(signals, on=["visitor", "page"], how="anti")
     announced = col("wait").is_not_null() & ~col("page").str.contains("?", literal=True)
-    declared = col("purpose").str.contains("prefetch").fill_null(False)
     return (
         rows.with_columns(wait=waits)
         .join(opened, on=["visitor", "page"], how="left", maintain_order="left")
-        .with_columns(offered=~col("ours") & (announced | declared) & col("opened").is_null())
+        .with_columns(offered=~col("ours") & (announced | _DECLARED) & col("opened").is_null())
     )
 
 
@@ -178,11 +179,7 @@ def _since(rows: pl.DataFrame, events: pl.DataFrame, keys: list[str], within: ti
 def _paired(rows: pl.DataFrame) -> pl.DataFrame:
     """Give each signal the `request` that brought its page, and tell that request how it ended."""
     same_page = (col("visitor") == col("visitor").shift()) & (col("page") == col("page").shift())
-    forward = (
-        col("how").is_in(["hit", "plain"]).fill_null(False)
-        & col("ours")
-        & col("purpose").fill_null("").is_in(["", "-"])
-    )
+    forward = col("ours") & col("how").is_in(["hit", "plain"]).fill_null(False) & ~_DECLARED
     follows = same_page & ~col("ours").shift() & (col("time").diff() <= _KEPT_FOR)
     return (
         rows.sort("visitor", "page", maintain_order=True)
@@ -244,22 +241,18 @@ def _ambiguous(rows: pl.DataFrame) -> pl.Series:
     second of the page that links to them, by a browser that is new enough to prefetch.
     """
     lookups = rows.filter("ours", ~col("url").str.ends_with("?ask")).sort("time")
-    pages = rows.filter(
-        ~col("ours"),
-        _SERVED,
-        col("agent").str.contains(r"Chrome/\d{3}").fill_null(False)
-        | col("visitor").is_in(lookups["visitor"].implode()),
+    able = col("agent").str.contains(r"Chrome/\d{3}") | col("visitor").is_in(lookups["visitor"].implode())
+    pages = rows.filter(~col("ours"), _SERVED, able).select(
+        "row", "visitor", "time", "url", "referrer", _SOURCE
     )
-    pages = pages.select("row", "visitor", "time", "url", "referrer").sort("time", maintain_order=True)
-    pages = pages.with_columns(source=col("referrer").str.extract(_ORIGIN + "(/.*)"))
+    pages = pages.sort("time", maintain_order=True)
     pages = pages.with_columns(
-        looked=_since(pages, lookups, [], _SOON),
+        looked=_since(pages, lookups, [], _SOON).is_not_null(),
         led=_since(pages, pages.with_columns(source="url"), ["source"], _AT_ONCE),
     )
-    suspects = pages.filter(
-        col("looked").is_not_null() | col("led").is_not_null(),
-        col("referrer").ne_missing(""),
-        col("url").str.contains(r"/[^/.?]*(\.html?|\.php)?$") & ~col("url").str.contains("?", literal=True),
-    ).join(pages, left_on=["visitor", "url"], right_on=["visitor", "source"], how="anti")
+    plain = col("url").str.contains(r"^[^?]*/[^/.?]*(\.html?|\.php)?$")
+    suspects = pages.filter(col("looked") | col("led").is_not_null(), col("referrer").ne_missing(""), plain)
+    unopened = suspects.join(pages, left_on=["visitor", "url"], right_on=["visitor", "source"], how="anti")
     burst = col("url").n_unique().over("visitor", "source", col("time") - col("led")) > 1
-    return suspects.filter(col("looked").is_not_null() | burst)["row"]
+    unopened = unopened.with_columns(burst=burst)
+    return unopened.filter(col("looked") | col("burst").any().over("visitor"))["row"]
