@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from nextpage.models.catalog import learn as learn
     from nextpage.models.catalog import load as load
     from nextpage.models.predictions import Prediction as Prediction
+    from nextpage.report.page import write_report as write_report
     from nextpage.sessions.read import read as read
     from nextpage.sessions.sessions import Sessions as Sessions
 
@@ -26,6 +27,7 @@ _HOMES = {
     "paths": "mining.paths",
     "rules": "mining.rules",
     "Model": "models.base",
+    "write_report": "report.page",
     "Prediction": "models.predictions",
     "learn": "models.catalog",
     "load": "models.catalog",

@@ -12,12 +12,14 @@ from nextpage.cli import output
 from nextpage.errors import NextpageError
 
 COMMANDS: list[str] = [
+    "demo",
     "learn",
     "predict",
     "evaluate",
     "sessions",
     "paths",
     "rules",
+    "report",
     "export",
     "check",
 ]

@@ -129,19 +129,15 @@ class PathCounts:
             ranked += len(level)
         return ranks
 
-    def page_ids(self, rows: Rows) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-        """A matrix with each of these paths' pages at the right of a row, and which of its cells are used."""
-        ids = np.empty((len(rows), self.max_length), np.int32)
-        used = self.rows["length"][rows, None] > np.arange(self.max_length)[::-1]
-        for column in reversed(range(self.max_length)):
-            ids[:, column], rows = self.rows["last"][rows], self.rows["prefix"][rows]
-        return ids, used
-
     def spell(self, rows: Rows) -> pl.Series:
         """These paths as lists of URLs."""
-        ids, used = self.page_ids(rows)
-        lists = self.urls.gather(ids.ravel()).reshape(ids.shape).arr.to_list()
-        return lists.list.tail(pl.Series(used.sum(axis=1)))
+        lengths = pl.Series(self.rows["length"][rows])
+        prefix, last = self.rows["prefix"], self.rows["last"]
+        ids = np.empty((len(rows), self.max_length), np.uint32)
+        for column in reversed(range(self.max_length)):  # The root pads shorter paths on the left.
+            ids[:, column], rows = last[rows], prefix[rows]
+        padded = self.urls.gather(ids.ravel()).reshape(ids.shape).arr.to_list()
+        return padded.list.tail(pl.lit(lengths))
 
     @cached_property
     def urls(self) -> pl.Series:
@@ -160,7 +156,7 @@ class PathCounts:
 
 
 def _key(prefix: Rows, page: Rows) -> NDArray[np.int64]:
-    return np.bitwise_or(prefix.astype(np.int64) << 32, page)
+    return np.asarray(prefix.astype(np.int64) << 32 | page)
 
 
 class _Level(NamedTuple):

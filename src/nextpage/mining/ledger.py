@@ -87,9 +87,10 @@ def _add_untimed(ledger: _Ledger, sessions: Sessions) -> int:
 
 
 def _write(path: PathLike, ledger: _Ledger) -> None:
-    header, arrays = vars(ledger) | {"version": VERSION}, {}
+    header: dict[str, object] = {**vars(ledger), "version": VERSION}
+    arrays = {}
     for part in _PARTS:
-        counts = header[part]
+        counts = getattr(ledger, part)
         pages = {
             "keys": counts.pages.keys,
             "urls": counts.pages.urls,

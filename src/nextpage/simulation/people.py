@@ -76,9 +76,8 @@ def sessions(site: Site, count: int, *, seed: int = 0, redesign_at: int | None =
     visits = walk(site, starts[:cut], random)
     if cut < count:
         later = walk(site.redesigned(), starts[cut:], random)
-        visits = Visits(
-            *map(np.concatenate, zip(visits, later._replace(visit=later.visit + cut), strict=True))
-        )
+        halves = zip(visits, later._replace(visit=later.visit + cut), strict=True)
+        visits = Visits._make(map(np.concatenate, halves))
 
     returned = (visits.source >= 0) & (visits.source != np.roll(visits.page, 1))
     view = np.repeat(np.arange(len(returned)), 1 + returned)

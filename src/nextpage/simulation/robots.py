@@ -60,8 +60,8 @@ def robots(
         )
 
     client, turn, second = schedule("login prober", share / 10, 4, 0.8)
-    url = pick(_PROBES, turn % len(_PROBES))
-    found = (url == "/login").to_numpy()
+    probe = pick(_PROBES, turn % len(_PROBES))
+    found = (probe == "/login").to_numpy()
     posts = found & (turn % len(_PROBES) > 0)
     yield requested(
         kind="login prober",
@@ -69,7 +69,7 @@ def robots(
         second=second,
         agent=browser(client),
         method=pick(["GET", "POST"], posts.astype(np.int64)),
-        url=url,
+        url=probe,
         status=np.where(found, 200, 404),
         bytes=np.where(found, 3_100, 560),
         view=found & ~posts,

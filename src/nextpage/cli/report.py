@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from nextpage.cli import output
+from nextpage.cli.reading import Logs, reads_logs
+from nextpage.sessions.settings import Settings
+
+
+@reads_logs
+def report(
+    logs: Logs,
+    settings: Settings,
+    out: Annotated[Path, Option("-o", "--output", metavar="FILE", help="Where to write it.")] = Path(
+        "report.html"
+    ),
+    title: Annotated[
+        str | None, Option(metavar="TEXT", help="The site's name. [default: its host, if logged]")
+    ] = None,
+    private: Annotated[
+        bool, Option("--private", help="Name even the pages and referrers of fewer than five visitors.")
+    ] = False,
+) -> None:
+    """Write one HTML file that shows how people move through the site."""
+    from nextpage.prefetch.options import Options
+    from nextpage.report.page import write_report
+    from nextpage.sessions.read import read
+
+    prefetch = Options.of(settings.prefetch)
+    write_report(read(logs, settings), out, title=title, private=private, prefetch=prefetch)
+    output.say(f"Wrote {out}. Open it in a browser.")
