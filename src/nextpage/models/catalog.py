@@ -7,8 +7,10 @@ from nextpage.errors import NextpageError
 from nextpage.files import PathLike
 from nextpage.models import archive
 from nextpage.models.base import Model
+from nextpage.models.blend.model import Blend
 from nextpage.models.dependency_graph import DependencyGraph
 from nextpage.models.lrs import Lrs
+from nextpage.models.machines.model import Machines
 from nextpage.models.markov import Markov
 from nextpage.models.pagerank import PageRank
 from nextpage.models.popular import Popular
@@ -17,10 +19,11 @@ from nextpage.models.selective_markov import SelectiveMarkov
 from nextpage.models.wap import Wap
 from nextpage.sessions.sessions import Sessions
 
-DEFAULT = "markov"
+DEFAULT = "blend"
 MODELS: dict[str, type[Model]] = {
     model.name: model
     for model in (
+        Blend,
         Popular,
         Markov,
         SelectiveMarkov,
@@ -29,6 +32,7 @@ MODELS: dict[str, type[Model]] = {
         DependencyGraph,
         Wap,
         PageRank,
+        Machines,
     )
 }
 

@@ -177,7 +177,7 @@ def _q(votes: Store, matches: Ids, alpha: float, page: int) -> float:
 
 @hot_kernel
 def _holds(pages: Ids, page: int) -> bool:
-    for held in pages:
-        if held == page or held == NONE:
-            return bool(held == page)
-    return False
+    at = 0
+    while at < len(pages) - 1 and pages[at] != page and pages[at] != NONE:
+        at += 1
+    return bool(pages[at] == page)

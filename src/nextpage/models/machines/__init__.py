@@ -1,0 +1,1 @@
+"""`machines`: a population of finite-state prediction machines, evolved session by session."""
