@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from nextpage import progress
 from nextpage.counting.contexts import Floats, Ids, Positions, Ranking
 from nextpage.counting.store import NONE
-from nextpage.models.base import Model
+from nextpage.models.base import Model, clicks_of, sequels
 from nextpage.sessions.sessions import Sessions
 
 _MOST_STEPS = 20_000
@@ -46,15 +46,11 @@ class Replay(NamedTuple):
 def frozen(model: Model, sessions: Sessions, top: int = 10) -> Replay:
     """Predict without learning. Page ids are the model's."""
     sessions = model.adopt(sessions)
-    session = np.repeat(np.arange(len(sessions)), sessions.lengths)
-    last = sessions.offsets[1:] - 1
-    following, known = np.roll(sessions.page, -1), ~np.roll(sessions.context_only, -1)
-    following[last], known[last] = NONE, sessions.ended
-    view = np.flatnonzero(known)
+    session, view, following = sequels(clicks_of(sessions))
     started = time.perf_counter()
-    ranking = model.rank(sessions.page, sessions.offsets[session[view]], view + 1, top)
+    ranking = model.rank(sessions.page, sessions.offsets[session], view + 1, top)
     seconds = time.perf_counter() - started
-    return Replay(ranking, following[view], session[view], view, np.full(len(view), model.nodes), seconds)
+    return Replay(ranking, following, session, view, np.full(len(view), model.nodes), seconds)
 
 
 def online(model: Model, sessions: Sessions, top: int = 10) -> Replay:

@@ -45,8 +45,7 @@ class Model(ABC):
 
     def update(self, sessions: Sessions) -> Self:
         """Learn from more sessions."""
-        sessions = self.adopt(sessions)
-        self._study(Clicks(sessions.page, sessions.context_only, sessions.offsets, sessions.ended))
+        self._study(clicks_of(self.adopt(sessions)))
         self._settle()
         return self
 
@@ -100,6 +99,13 @@ class Model(ABC):
             return sessions
         self._lookup.clear()
         return replace(sessions, pages=self.pages, page=self.pages.absorb(sessions.pages)[sessions.page])
+
+    def count(self, sessions: Sessions) -> Self:
+        """As `update`, but skip any training: for old sessions, or a part that will be merged."""
+        for piece in pieces(clicks_of(self.adopt(sessions))):
+            self._learn(piece)
+        self._settle()
+        return self
 
     def encode(self, history: Sequence[str]) -> Ids:
         page, _, (stop,) = self._lookup.encode((history,))
@@ -186,6 +192,21 @@ def views_in(clicks: Clicks) -> int:
 def between(clicks: Clicks, first: int, stop: int) -> Clicks:
     """The sessions from `first` up to `stop`."""
     return clicks._replace(offsets=clicks.offsets[first : stop + 1], ended=clicks.ended[first:stop])
+
+
+def sequels(clicks: Clicks) -> tuple[Positions, Positions, Ids]:
+    """The views whose sequel is known: each one's session, place, and next page, or NONE for an exit."""
+    first, stop = clicks.offsets[0], clicks.offsets[-1]
+    following, known = np.empty(stop - first, np.int32), np.empty(stop - first, np.bool_)
+    following[:-1], known[:-1] = clicks.page[first + 1 : stop], ~clicks.context_only[first + 1 : stop]
+    last = clicks.offsets[1:] - first - 1
+    following[last], known[last] = NONE, clicks.ended
+    view = np.flatnonzero(known)
+    return np.searchsorted(last, view), first + view, following[view]
+
+
+def clicks_of(sessions: Sessions) -> Clicks:
+    return Clicks(sessions.page, sessions.context_only, sessions.offsets, sessions.ended)
 
 
 def pieces(clicks: Clicks) -> Iterator[Clicks]:

@@ -44,7 +44,7 @@ def kind_of(model: str) -> type[Model]:
 
 
 def choose(names: Sequence[str], options: Mapping[str, object]) -> list[tuple[str, dict[str, object]]]:
-    """Pair each named model, or all, with its options. `ppm.order` is for one model, `order` for any with one."""
+    """Pair each named model, or all, with its options: `ppm.order` is for one, `order` for any with it."""
     chosen: dict[str, dict[str, object]] = {
         name: {} for name in (MODELS if "all" in names else names or [DEFAULT])
     }

@@ -1,0 +1,1 @@
+"""The default model: counts of many contexts, weighed by a small network."""

@@ -1,0 +1,142 @@
+"""`blend`, the default. No one context wins on every site, so it counts many and learns how to weigh them.
+
+`counts` keeps the contexts. For a history, `evidence` picks candidates and gives each a prior by plain
+back-off; `network` and `vectors` correct it; `scorer` takes a softmax over the candidates, any other page
+and leaving. The scorer trains on each click before that click is counted, so nothing leaks, and its
+probabilities are calibrated.
+"""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from nextpage import progress
+from nextpage.counting.contexts import Clicks, Ids, Positions, Ranking
+from nextpage.counting.store import ROOT
+from nextpage.counting.tree import Tree
+from nextpage.models.archive import Arrays
+from nextpage.models.base import Model, between, sequels, views_in
+from nextpage.models.blend import counts, scorer
+from nextpage.models.blend.network import new_weights
+from nextpage.models.blend.vectors import Vectors
+from nextpage.models.options import Options, option
+
+_LAG = 0.05
+"""Counts trail training by this share of all views, as a model in use trails its site."""
+_LONGEST_LAG = 1 << 14
+_PRACTICE_PER_PAGE, _LEAST_PRACTICE, _MOST_PRACTICE = 80, 100_000, 400_000
+"""An update trains on this many views: its last ones, or a short first log several times over."""
+_MOST_ROUNDS = 4
+_PRUNED_TO = 0.9
+_CASES_A_THREAD = 2048
+
+
+@dataclass(frozen=True)
+class BlendOptions(Options):
+    nodes: int = option(1_000_000, "The most nodes to keep. Rare and old contexts go first.", low=100)
+    seed: int = option(0, "Seeds the scorer's training.")
+
+
+class Blend(Model):
+    name = "blend"
+    options_type = BlendOptions
+    options: BlendOptions
+
+    def __init__(self, **options: object) -> None:
+        super().__init__(**options)
+        self._trained = 0
+        self._weights = new_weights(self._random())
+        self._vectors = Vectors.empty().covering(0, self._random())
+
+    @property
+    def order(self) -> int:
+        return counts.ORDER
+
+    def _answer(self, page: Ids, starts: Positions, stops: Positions, ranking: Ranking) -> None:
+        if len(starts) <= _CASES_A_THREAD:
+            return self._rank(page, starts, stops, ranking)
+
+        def some(first: int) -> None:
+            rows = slice(first, first + _CASES_A_THREAD)
+            self._rank(page, starts[rows], stops[rows], Ranking._make(column[rows] for column in ranking))
+
+        with ThreadPoolExecutor(os.cpu_count()) as threads:
+            list(threads.map(some, range(0, len(starts), _CASES_A_THREAD)))
+        return None
+
+    def _rank(self, page: Ids, starts: Positions, stops: Positions, ranking: Ranking) -> None:
+        scorer.answer(
+            self.tree.store, self._weights, self._vectors, len(self.pages), page, starts, stops, ranking
+        )
+
+    def _study(self, clicks: Clicks) -> None:
+        practice = min(max(_PRACTICE_PER_PAGE * len(self.pages), _LEAST_PRACTICE), _MOST_PRACTICE)
+        rounds = 1 if len(self.tree) else min(max(practice // max(1, views_in(clicks)), 1), _MOST_ROUNDS)
+        recent = min(int(np.searchsorted(clicks.offsets, clicks.offsets[-1] - practice)), len(clicks.ended))
+        if recent:
+            super()._study(between(clicks, 0, recent))
+        for rehearsals_left in reversed(range(rounds)):
+            self._practise(between(clicks, recent, len(clicks.ended)))
+            if rehearsals_left:  # Only the network carries over: all else would give away the answers.
+                self.tree, self._vectors = Tree(), Vectors.empty()
+
+    def _practise(self, clicks: Clicks) -> None:
+        random, first = self._random(), 0
+        self._cover_pages()
+        with progress.task("Training", len(clicks.ended)) as advance:
+            while first < len(clicks.ended):
+                lag = min(_LAG * self.tree.store.nodes["total"][ROOT], _LONGEST_LAG)
+                stop = int(np.searchsorted(clicks.offsets[:-1], clicks.offsets[first] + int(lag), "right"))
+                piece = between(clicks, first, stop)
+                session, view, following = sequels(piece)
+                order = random.permutation(len(view))
+                cases = piece.page, piece.offsets[session[order]], view[order] + 1, following[order]
+                scorer.train(self.tree.store, self._weights, self._vectors, self._trained, *cases)
+                self._trained += len(view)
+                self._learn(piece)
+                advance(stop - first)
+                first = stop
+
+    def _learn(self, clicks: Clicks) -> None:
+        store = self.tree.reserve(views_in(clicks) * counts.NODES_PER_VIEW)
+        counts.count_clicks(store, clicks, np.zeros(counts.ORDER + 1, np.int32))
+        if len(self.tree) > 2 * self.options.nodes:
+            self._prune()
+
+    def _settle(self) -> None:
+        self._cover_pages()
+        if len(self.tree) > self.options.nodes:
+            self._prune()
+        if len(self.pages) > 2 * self.tree.store.nodes["width"][ROOT] + self.options.nodes // 10:
+            self._vectors = self._vectors._replace(row=self._vectors.row[self._forget_unused_pages()])
+
+    def _prune(self) -> None:
+        self.tree.shrink(
+            int(_PRUNED_TO * self.options.nodes), counts.worth(self.tree.rows(), self.options.nodes)
+        )
+
+    def _merge(self, other: Self, ids: Ids) -> None:
+        """Counts add up. The scorer stays this model's, and adapts at its next update."""
+        super()._merge(other, ids)
+        self.tree = Tree.from_rows(counts.even_out(self.tree.rows()))
+
+    def _cover_pages(self) -> None:
+        if len(self._vectors.row) < len(self.pages) or not len(self._vectors.table):
+            self._vectors = self._vectors.covering(len(self.pages), self._random())
+
+    def _random(self) -> np.random.Generator:
+        """Seeded by the state, so that a loaded model goes on exactly as the saved one would have."""
+        return np.random.default_rng((self.options.seed, self._trained))
+
+    def _state(self) -> Arrays:
+        table, row = self._vectors
+        scorer = {"weights": self._weights, "vectors": table, "rows": row, "trained": np.array(self._trained)}
+        return super()._state() | scorer
+
+    def _restore(self, state: Arrays) -> None:
+        super()._restore(state)
+        self._weights, self._trained = state["weights"], int(state["trained"])
+        self._vectors = Vectors(state["vectors"], state["rows"])
