@@ -42,6 +42,7 @@ def test_odd_lines_lose_no_good_line(name, parse):
     [
         lambda text: text.replace("\n", "\r"),
         lambda text: text.rstrip(),
+        lambda text: text.replace("\n1", "\n\x1b[32m1").replace("/1", "/1\x1b[0m"),
         lambda text: "\0" * 100_000 + text,
         lambda text: "starting up\n" * 4000 + text,
         lambda text: "x\x01\n" + text,

@@ -65,7 +65,7 @@ DIALECTS: dict[str, dict[str, str]] = {
     # The fields that give a source away: the roles in which it departs from the usual names.
     "website_id visit_id": {"visitor": "session_id", "session": "visit_id", "event": "event_type"},  # Umami
     "site_id name pathname": {"event": "name"},  # Plausible
-    "request.uri": {"seconds": "duration", "visitor": ""},  # Caddy
+    "request.proto": {"seconds": "duration", "visitor": ""},  # Caddy
     "DownstreamStatus": {"nanoseconds": "Duration"},  # Traefik
     "s-ip": {"seconds": "", "milliseconds": "time-taken"},  # IIS
     "x-edge-location": {"host": "x-host-header"},  # CloudFront

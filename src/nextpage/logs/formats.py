@@ -20,7 +20,7 @@ from nextpage.logs.records import objects, records
 from nextpage.logs.requests import SKIP, insist_on_times, requests_of
 from nextpage.logs.templates import KNOWN, pasted, template
 from nextpage.logs.text import MAX_LINE, Lines, decode, tidy
-from nextpage.logs.wrappers import WRAPPERS, Wrapper
+from nextpage.logs.wrappers import COLOUR, WRAPPERS, Wrapper
 
 GLANCE = 32
 """So many lines are enough to tell most formats, which matters where files are many."""
@@ -75,6 +75,8 @@ class Format:
     def _rows(self, lines: Lines, formats: int) -> pl.DataFrame:
         """A row for each line. Those that do not fit may be in another format: settings change."""
         assert self.parser is not None
+        if b"\x1b" in lines.data:
+            lines = Lines(lines.column.str.replace_all(COLOUR, ""))
         raw = self.parser.split(Lines(self.wrapper.unwrap(lines.column)) if self.wrapper.prefix else lines)
         with naming(self.source):
             table = requests_of(raw, self.parser.fields, self.layout.dates)

@@ -18,7 +18,7 @@ _OPEN_ENDED = f'{_COMBINED} "$extra_1" "$extra_2"'
 KNOWN = {
     # The first that fits is taken. Lines may go on past the end, and those `_OPEN_ENDED` may stop early.
     "ingress-nginx": f"$remote_addr - $remote_user {_COMBINED} $request_length $request_time [$upstream] [",
-    "Traefik": f'$remote_addr - $remote_user {_COMBINED} $count "$router" "$to" ${{request_time_ms}}ms',
+    "Traefik": f'$remote_addr - $remote_user {_COMBINED} $n "$router" "$to" ${{request_time_ms}}ms',
     "Common or Combined": f"$remote_addr - $remote_user {_OPEN_ENDED}",
     "with virtual host": f"$host $remote_addr - $remote_user {_OPEN_ENDED}",
     "with identity": f"$remote_addr $identity $remote_user {_OPEN_ENDED}",

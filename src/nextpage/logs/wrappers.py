@@ -12,7 +12,7 @@ from nextpage.logs.records import Records
 from nextpage.logs.text import Lines
 
 _STAMP = r"\d{4}-\d\d-\d\dT\S+"
-_COLOUR = r"(?:\x1b\[[\d;]*m)*"
+COLOUR = r"(?:\x1b\[[\d;]*m)"
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Docker(Wrapper):
 WRAPPERS = {
     "Docker's json-file": Docker('"log"'),
     "Kubernetes": Kubernetes(rf"{_STAMP} std(?:out|err) [FP] "),
-    "Compose": Wrapper(rf"{_COLOUR}[\w.@-]+ +\| ?{_COLOUR} ?(?:{_STAMP} )?"),
+    "Compose": Wrapper(rf"{COLOUR}*[\w.@-]+ +\| ?{COLOUR}* ?(?:{_STAMP} )?"),
     "syslog": Wrapper(rf"(?:<\d+>)?(?:\w{{3}} [ \d]\d \d\d:\d\d:\d\d|{_STAMP}) \S+ [^\s:]+: "),
     "syslog, RFC 5424": Wrapper(rf"<\d+>1 {_STAMP} \S+ \S+ \S+ \S+ (?:-|(?:\[[^\]]*\])+) "),
     "kubectl and docker logs": Wrapper(rf"(?:\[pod/\S+\] (?:{_STAMP} )?|{_STAMP} )"),
