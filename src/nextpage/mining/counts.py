@@ -60,10 +60,8 @@ class PathCounts:
         """Count contiguous paths. A context-only view may start a path, but no path steps onto one."""
         if not 1 <= max_length <= MAX_LENGTH:
             raise NextpageError(f"The longest path is set to {max_length}: give 1 to {MAX_LENGTH} pages.")
-        views, (places, spare) = (
-            np.empty(len(sessions.page), np.uint32),
-            np.empty((2, len(sessions.page)), _PLACE),
-        )
+        views = np.empty(len(sessions.page), np.uint32)
+        places, spare = np.empty((2, len(views)), _PLACE)
         _describe(views, places, sessions.page, sessions.context_only, sessions.offsets, sessions.ended)
         tally, met = np.zeros(len(sessions.pages), _TALLY), np.empty(len(sessions.pages), np.uint32)
         rows = [np.array([(0, 0, 0, 0, len(sessions), 0)], PATH)]
@@ -131,13 +129,12 @@ class PathCounts:
 
     def spell(self, rows: Rows) -> pl.Series:
         """These paths as lists of URLs."""
-        lengths = pl.Series(self.rows["length"][rows])
-        prefix, last = self.rows["prefix"], self.rows["last"]
-        ids = np.empty((len(rows), self.max_length), np.uint32)
-        for column in reversed(range(self.max_length)):  # The root pads shorter paths on the left.
-            ids[:, column], rows = last[rows], prefix[rows]
-        padded = self.urls.gather(ids.ravel()).reshape(ids.shape).arr.to_list()
-        return padded.list.tail(pl.lit(lengths))
+        lengths = self.rows["length"][rows]
+        ids = np.empty(lengths.sum(), np.uint32)
+        _unwind(self.rows, rows.astype(np.int64), ids)
+        path = pl.Series("path", np.repeat(np.arange(len(rows), dtype=np.uint32), lengths)).set_sorted()
+        pages = pl.DataFrame({"path": path, "url": self.urls.gather(ids)})
+        return pages.group_by("path", maintain_order=True).agg("url")["url"]
 
     @cached_property
     def urls(self) -> pl.Series:
@@ -228,11 +225,23 @@ def _extend(
                 found += 1
             count.sessions = 0
 
+        # Whether a place goes on is a coin toss to the processor, so all are written, the dead ones aside.
+        aside = len(longer.places) - 1  # Free, as the very last view goes on to nothing.
         for place in places:
             view = views[place.at]
             count = tally[view >> _PAGE]
-            if view & _STEP and count.cursor >= 0:
-                onward = longer.places[count.cursor]
-                onward.at, onward.session = place.at + 1, place.session
-                count.cursor += 1
+            goes_on = view & _STEP & (count.cursor >= 0)
+            onward = longer.places[np.uint64(aside + goes_on * (count.cursor - aside))]
+            onward.at, onward.session = place.at + 1, place.session
+            count.cursor += goes_on
     return found
+
+
+@kernel
+def _unwind(paths: Records, rows: NDArray[np.int64], ids: NDArray[np.uint32]) -> None:
+    """Write the pages of these paths, one path after another."""
+    at = len(ids)
+    for row in rows[::-1]:
+        while row:
+            at -= 1
+            ids[at], row = paths[row].last, paths[row].prefix

@@ -5,7 +5,6 @@ from dataclasses import replace
 from difflib import get_close_matches
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from nextpage.errors import NextpageError
@@ -83,5 +82,5 @@ def best(counts: PathCounts, rows: Rows, score: NDArray[np.number], top: int | N
     places = np.arange(len(rows))
     if top is not None and top < len(rows):
         places = np.flatnonzero(score >= np.partition(score, -top)[-top])
-    order = pl.DataFrame({"score": -score[places], "name": counts.order[rows[places]], "place": places})
-    return order.sort("score", "name")["place"].to_numpy()[:top]
+    _, standing = np.unique(-score[places], return_inverse=True)
+    return np.asarray(places[np.argsort(standing << 32 | counts.order[rows[places]])[:top]])
