@@ -17,7 +17,7 @@ from nextpage.counting.store import NONE, Records
 ANY = NONE
 INITIAL = 0
 WAYS = 8
-"""A transition may lie in any of this many neighbouring slots. The first such group is the initial state's."""
+"""A transition may lie in any of this many neighbouring slots. The first group is the initial state's."""
 BLOCK = 16
 
 SLOT = np.dtype(

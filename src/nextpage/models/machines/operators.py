@@ -32,14 +32,15 @@ def draw(population: Population) -> float:
 def mutate(population: Population, machine: int, clicks: Clicks, start: int, stop: int) -> None:
     """Add a state where the machine is silent; split, relabel or drop one that is wrong; close loops."""
     slots = population.slots[machine]
-    earlier, state = NONE, INITIAL
+    earliest, earlier, state = NONE, NONE, INITIAL
     for view in range(start, stop):
         page = clicks.page[view]
         if state == NONE:
             state = _add(population, machine, ANY, clicks.page[view - 1])
         if slots[state].label != page and not clicks.context_only[view]:
-            shared = earlier != NONE and slots[state].source != earlier
-            if shared and slots[state].visits > _BUSY and draw(population) < _SPLIT_CHANCE:
+            if slots[state].visits > _BUSY and draw(population) < _SPLIT_CHANCE:
+                if slots[state].source == earlier:  # Telling one more page apart was not enough.
+                    earlier = _split(population, machine, earliest, earlier)
                 state = _split(population, machine, earlier, state)
             _relabel(population, machine, state, page)
             if slots[state].source != ANY and draw(population) < _DROP_CHANCE:
@@ -47,7 +48,7 @@ def mutate(population: Population, machine: int, clicks: Clicks, start: int, sto
         following = step(slots, state, page)
         if _can_stand_for(slots, earlier, following) and draw(population) < _REDIRECT_CHANCE:
             slots[_add(population, machine, state, page)].target = following = earlier
-        earlier, state = state, following
+        earliest, earlier, state = earlier, state, following
 
 
 @hot_kernel
@@ -115,6 +116,8 @@ def _relabel(population: Population, machine: int, state: int, page: int) -> Non
 def _split(population: Population, machine: int, earlier: int, state: int) -> int:
     """Give the way from `earlier` a copy of the state, which is free to differ from now on."""
     slots = population.slots[machine]
+    if earlier == NONE or slots[state].source == earlier:
+        return state
     copy = _add(population, machine, earlier, slots[state].request)
     _inherit(population, machine, copy, slots, state)
     slots[copy].lead = 0
