@@ -249,6 +249,6 @@ def test_prerendering_and_the_back_forward_cache_leave_a_true_log(site, chromium
             )
         finally:
             process.terminate()
-    assert (("/a", "prefetch;prerender") in site.requests()) == prerender
+    assert (("/nextpage/nextpage.js", "prefetch;prerender") in site.requests()) == prerender
     assert site.asked().count("/") == 1
     assert list(nextpage.read(site.home / "access.log")) == [["/", "/a", "/d", "/b"]]

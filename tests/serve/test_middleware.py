@@ -35,6 +35,7 @@ def get(tmp_path):
 
 
 def test_only_a_page_that_worked_gets_the_header(get):
+    assert get(f"/search?q={RULES}").text == "one two"
     assert get("/a?b=c").headers["speculation-rules"] == f'"{RULES}a?b=c"'
     assert (
         get("/a", base_url="http://localhost/app").headers["speculation-rules"].startswith('"/app/nextpage/')

@@ -66,7 +66,7 @@ def export(
             held[reason].append(model.pages.urls[busy])
         elif not example:
             rows = table.get(page := spelled(model.pages.urls[busy]), {})
-            example = page if rows.get(layout.ANY) and rows.get(layout.ENTRY, True) else ""
+            example = page if rows and all(rows.get(key) != [] for key in (layout.ANY, layout.ENTRY)) else ""
     include = folder.absolute() / layout.NGINX if nginx else None
     return Exported(len(table), *planner.expected(), dict(held), include, example or "/")
 

@@ -28,7 +28,7 @@ _SLOW_PAGES_KEPT = 10_000
 _REQUEST_HEADERS = ("cookie", "authorization", "save-data", "sec-purpose", "sec-fetch-dest")
 _RULES_HEADERS = [("content-type", speculation.MEDIA_TYPE), ("cache-control", "no-store")]
 _QUOTABLE = re.compile(r"/[!#-\[\]-~]{0,1000}")
-_SHOWN = re.compile(rf"{speculation.SHOWN}(?:hit|plain)(/[^?]*)")
+_SHOWN = re.compile(rf"[^?]*?{speculation.SHOWN}(?:hit|plain)(/[^?]*)")
 
 
 class _Site:
@@ -45,7 +45,7 @@ class _Site:
 
     def rules(self, target: str, request: Mapping[str, str]) -> bytes | None:
         """The rules that this request asks for, or None if it is the application's."""
-        if not (shown := _SHOWN.search(target)):
+        if not (shown := _SHOWN.match(target)):
             return None
         urls = []
         if self._on() and self._welcome(request):
@@ -74,7 +74,7 @@ class _Site:
             if (name := name.lower()) == "content-type":
                 page = status == 200 and value.startswith("text/html")
             elif name == "set-cookie":
-                signs = signs or bool(self.session.match(value))
+                signs = signs or method not in ("GET", "HEAD") or bool(self.session.match(value))
         if signs:
             return [("clear-site-data", speculation.FORGET)]
         if not (page and method in ("GET", "HEAD") and _QUOTABLE.fullmatch(target)):

@@ -23,11 +23,6 @@ OURS = r"/nextpage-(signal|shown/|hints/)"
 """Matches the URLs that `recover` needs to see, whatever their type or status."""
 
 SIGNAL, FETCH, AMBIGUOUS = "prefetch-signal", "prefetched", "maybe-prefetched"
-REASONS = {
-    SIGNAL: "nextpage's own hints and signals",
-    FETCH: "fetched ahead of a click",
-    AMBIGUOUS: "possibly fetched ahead of a click, with no signal to tell",
-}
 MISSING = (
     "This site seems to prefetch, but for some visitors the log lacks nextpage's signals. Their possible "
     "prefetches were left out, and the clicks that used them are lost: log every URL under /nextpage/, "
@@ -94,11 +89,6 @@ def recover(requests: pl.DataFrame, visitor: str, earlier: pl.DataFrame | None =
     views = _views(steps)
     marks.scatter(views["row"], None)
     changed = [requests[name].clone().scatter(views["row"], views[name]) for name in _REWRITTEN]
-    changed += [
-        requests[name].clone().scatter(views.filter("ours")["row"], None)
-        for name in ("content_type", "destination")
-        if name in requests.columns
-    ]
 
     recent = rows.select("visitor", *_COLUMNS, "ours")
     recent = recent if earlier is None else pl.concat([earlier, recent])
