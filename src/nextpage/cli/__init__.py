@@ -22,6 +22,7 @@ COMMANDS: list[str] = [
     "report",
     "export",
     "check",
+    "serve",
 ]
 
 app = typer.Typer(

@@ -1,0 +1,98 @@
+"""The endpoints. Each only reads, and none waits for anything but its request."""
+
+import asyncio
+import re
+from collections.abc import Mapping
+
+import orjson
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from nextpage.errors import NextpageError
+from nextpage.prefetch import speculation
+from nextpage.serve import openapi, questions
+from nextpage.serve.metrics import Metrics
+from nextpage.serve.questions import Refusal
+from nextpage.serve.supply import Supply
+
+_HISTORIES_A_TURN = 16
+
+
+def application(supply: Supply) -> Starlette:
+    metrics, description = Metrics(supply), openapi.description()
+    signed_in = re.compile(speculation.signed_in(supply.job.options.cookies), re.IGNORECASE).search
+
+    async def predict(request: Request) -> Response:
+        if request.method == "POST":
+            return await batch(request)
+        answer = supply.predictor.predict(*questions.one(request))
+        metrics.answered["predict"] += 1
+        return _json(answer)
+
+    async def batch(request: Request) -> Response:
+        histories, top = await questions.many(request)
+        predictor, answers = supply.predictor, []
+        for number, history in enumerate(histories, 1):
+            answers.append(predictor.predict(history, top))
+            if number % _HISTORIES_A_TURN == 0:
+                await asyncio.sleep(0)  # Other requests need not wait for a long batch.
+        metrics.answered["batch"] += len(answers)
+        return _json({"answers": answers})
+
+    async def rules(request: Request) -> Response:
+        history, _ = questions.one(request)
+        if not history:
+            raise Refusal("Name the page, as in /rules?page=/docs.")
+        wanted = supply.status.prefetching and not any(map(signed_in, request.headers.getlist("cookie")))
+        metrics.answered["rules"] += 1
+        answer = supply.predictor.rules(history) if wanted else {}
+        return Response(orjson.dumps(answer), 200, {"Vary": "Cookie"}, speculation.MEDIA_TYPE)
+
+    async def health(request: Request) -> Response:
+        problems, model = supply.status.problems, supply.predictor.model
+        answer = {
+            "status": "degraded" if problems else "ok",
+            "problems": problems,
+            "model": model.name,
+            "pages": len(model.pages.ids),
+            "following": bool(supply.job.logs),
+        }
+        return _json(answer, 503 if problems else 200)
+
+    async def measure(request: Request) -> Response:
+        return Response(metrics.text(), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    async def describe(request: Request) -> Response:
+        return _json(description)
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        """The one place where an error becomes an HTTP status."""
+        headers = None
+        if isinstance(error, HTTPException):
+            offered = (
+                f"{verb.upper()} {path}" for path, verbs in description["paths"].items() for verb in verbs
+            )
+            headers = error.headers
+            error = Refusal(f"{error.detail}: use {', '.join(offered)}.", error.status_code)
+        status = error.status if isinstance(error, Refusal) else 400
+        metrics.refused[status] += 1
+        return _json({"error": str(error)}, status, headers)
+
+    routes = [
+        Route("/predict", predict, methods=["GET", "POST"]),
+        Route("/rules", rules),
+        Route("/health", health),
+        Route("/metrics", measure),
+        Route("/openapi.json", describe),
+    ]
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys((NextpageError, HTTPException), refuse))
+    app.router.redirect_slashes = False  # Behind a proxy, the redirect would name the wrong host.
+    return app
+
+
+def _json(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(orjson.dumps(content), status, headers, "application/json")

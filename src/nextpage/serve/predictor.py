@@ -1,0 +1,61 @@
+"""All that the server knows of a model. It holds no private URL, so no endpoint can give one away."""
+
+from collections.abc import Sequence
+from copy import copy
+from typing import Any
+
+from nextpage.counting.store import NONE
+from nextpage.models.base import MAX_TOP, Model
+from nextpage.prefetch import speculation
+from nextpage.prefetch.options import Options
+from nextpage.prefetch.planner import Planner
+from nextpage.sessions.identity import Identity
+from nextpage.sessions.pages import Pages
+
+_HIDDEN = ""
+
+
+class Predictor:
+    """It shares the model's arrays, so pickle it before the model learns more."""
+
+    def __init__(self, model: Model, options: Options) -> None:
+        self.model = copy(model)
+        self.model._use(_public(model.pages, options.deny))
+        self._planner = Planner(self.model, options)
+
+    def predict(self, history: Sequence[str], top: int) -> dict[str, Any]:
+        urls, asked = self.model.pages.urls, top
+        while True:
+            ranking = self.model.predict_many((history,), asked).ranking
+            pages = ranking.page.tolist()[0]
+            shown = [
+                {"page": urls[page], "probability": probability}
+                for page, probability in zip(pages, ranking.probability.tolist()[0], strict=True)
+                if page != NONE and urls[page] != _HIDDEN
+            ]
+            if len(shown) >= top or pages[-1] == NONE or asked == MAX_TOP:
+                return {"predictions": shown[:top], "exit_probability": ranking.exit.item()}
+            asked = min(4 * asked, MAX_TOP)  # Hidden pages took some of the places.
+
+    def rules(self, history: Sequence[str]) -> dict[str, Any]:
+        """Speculation Rules for the last page of a history. A page alone stands for any way to reach it."""
+        last = self.model.encode(history[-1:])
+        if not len(last) or last[0] == NONE:
+            return {}
+        if len(history) > 1:
+            return self._planner.rules(history)
+        return speculation.rules([url for url, _ in self._planner.named(self._planner.usual, last[0])])
+
+
+def _public(pages: Pages, deny: tuple[str, ...]) -> Pages:
+    """The same rows, but a private or denied page has no name: in a history it is as one never seen."""
+    keys, urls, facts = [_HIDDEN] * len(pages), [_HIDDEN] * len(pages), pages.facts.copy()
+    denying = Identity(tidy=True, exclude=deny)
+    for page in pages.publishable.nonzero()[0].tolist():
+        if deny and denying.key(pages.urls[page]) is None:
+            facts["visitors"][page] = 0
+        else:
+            keys[page], urls[page] = pages.keys[page], pages.urls[page]
+    public = Pages(keys, urls, facts, pages.identity)
+    public.ids.pop(_HIDDEN, None)
+    return public

@@ -1,0 +1,41 @@
+"""Uvicorn's HTTP, with a limit that it lacks, and refusals that say why for what never reaches an endpoint."""
+
+from http import HTTPStatus
+
+import orjson
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from nextpage.serve.questions import LONG_QUERY, LONGEST_HEAD, LONGEST_QUERY
+
+
+class Protocol(HttpToolsProtocol):
+    _head: int | None = None
+    """The bytes received since a request began, until its headers end."""
+
+    def on_message_begin(self) -> None:
+        self._head = 0
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        self._head = None
+        super().on_headers_complete()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self._head is not None and not self.transport.is_closing():
+            self._head += len(data)
+            if self._head > LONGEST_HEAD:
+                self._refuse(431, f"The headers are over {LONGEST_HEAD:,} bytes: send fewer.")
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "This is not valid HTTP: percent-encode each page, and use http, not https.")
+
+    def _refuse(self, status: int, why: str) -> None:
+        if len(getattr(self, "url", b"")) > LONGEST_QUERY:
+            status, why = 414, LONG_QUERY
+        body = orjson.dumps({"error": why})
+        head = f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\ncontent-type: application/json\r\n"
+        self.transport.write(
+            f"{head}content-length: {len(body)}\r\nconnection: close\r\n\r\n".encode() + body
+        )
+        self.transport.close()

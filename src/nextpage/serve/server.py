@@ -1,0 +1,64 @@
+"""Running the service: a socket, a keeper, and one event loop that does nothing but answer."""
+
+import gc
+import logging
+import os
+import signal
+import socket
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from nextpage.errors import NextpageError
+from nextpage.serve.app import application
+from nextpage.serve.messages import Job
+from nextpage.serve.protocol import Protocol
+from nextpage.serve.supply import Supply
+
+_BACKLOG = 2048
+
+
+def serve(job: Job, address: str, port: int) -> None:
+    """Answer until SIGTERM or Ctrl-C. Port 0 takes any that is free."""
+    with listen(address, port) as listener, Supply(job) as supply:
+        run(application(supply), listener)
+
+
+def listen(address: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in address else socket.AF_INET
+    if not address:  # As from an unset variable. A socket would take it for every interface.
+        raise NextpageError("--bind names no address: give one, as in 127.0.0.1.")
+    try:
+        return socket.create_server((address.strip("[]"), port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "No such address"
+        raise NextpageError(
+            f"Cannot listen on {address} port {port}: {cause}. See --bind and --port."
+        ) from error
+
+
+def run(app: ASGIApp, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        app,
+        http=Protocol,
+        lifespan="off",
+        ws="none",
+        access_log=False,  # It would hold visitors' histories.
+        log_level="error",
+        proxy_headers=False,
+        server_header=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,  # Longer than nginx's, so that it is never we who close under a request.
+        timeout_graceful_shutdown=5,
+    )
+    server = uvicorn.Server(config)
+    # Uvicorn passes a signal on once it has stopped. But being told to stop is no failure.
+    handlers = {stop: signal.signal(stop, server.handle_exit) for stop in (signal.SIGINT, signal.SIGTERM)}
+    gc.freeze()  # A collection that walked all of Numba's objects would hold up requests.
+    address, port = listener.getsockname()[:2]
+    logging.getLogger("nextpage").info(
+        f"Serving on http://{f'[{address}]' if ':' in address else address}:{port}"
+    )
+    server.run([listener])
+    for stop, handler in handlers.items():
+        signal.signal(stop, handler)
