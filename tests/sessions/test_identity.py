@@ -68,15 +68,15 @@ def test_one_off_parameters_go_and_those_that_choose_the_page_stay(log):
     sessions = log.read()
     assert list(sessions)[5] == ["/list?shelf=1", "/thing?id=5"]
     assert sessions.pages.identity.key("/list?zz=1&shelf=2") == "/list?shelf=2"
-    assert list(log.read(keep="one-off"))[0][0] == "/list?shelf=0&zz=0"
-    assert list(log.read(keep_parameters="zz", drop_parameters="shelf"))[0][0] == "/list?zz=0"
+    assert log.read(keep="one-off").pages.urls[0] == "/list?shelf=0&zz=0"
+    assert log.read(keep_parameters="zz", drop_parameters="shelf").pages.urls[0] == "/list?zz=0"
 
 
 def test_a_saved_model_applies_the_rules_to_histories(log, tmp_path):
     for who in range(5):
         log.visit(who, who, [f"/item/{who}", "/private/note", "/cart"])
     sessions = log.read(group="/item/:id", exclude="/private/*")
-    assert list(sessions)[0] == ["/item/:id", "/cart"] and sessions.audit.dropped["excluded"] == 5
+    assert sessions.pages.urls == ["/item/:id", "/cart"] and sessions.audit.dropped["excluded"] == 5
     assert sessions.pages.facts["grouped"].tolist() == [True, False]
     nextpage.learn(sessions, model="markov").save(tmp_path / "site.model")
     model = nextpage.load(tmp_path / "site.model")

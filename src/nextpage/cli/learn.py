@@ -5,7 +5,8 @@ from typer import Option
 
 from nextpage.cli import output
 from nextpage.cli.modelling import Assignments, options_of
-from nextpage.cli.reading import Logs, reads_logs
+from nextpage.cli.reading import Logs, Spark, reads_logs
+from nextpage.errors import NextpageError
 from nextpage.sessions.settings import Settings
 
 if TYPE_CHECKING:
@@ -19,19 +20,31 @@ def learn(
     out: Annotated[Path, Option("-o", "--output", metavar="FILE", help="Where to save the model.")],
     model: Annotated[str | None, Option(metavar="NAME", help="The method. [default: blend]")] = None,
     assignments: Assignments = None,
+    update: Annotated[bool, Option("--update", help="Add what is new to the model that is there.")] = False,
+    spark: Spark = None,
 ) -> None:
     """Learn where visitors go next, and save the model."""
-    from nextpage.evaluation.trial import learn_with_trial
+    from nextpage.live.store import Store
+    from nextpage.live.updating import read_first, update_stored
     from nextpage.models.catalog import DEFAULT, kind_of
-    from nextpage.sessions.read import read
+    from nextpage.scale.counting import require_mergeable, teach
 
-    learner = kind_of(model or DEFAULT)(**options_of(assignments))
-    sessions = read(logs, settings)
-    scores = learn_with_trial(learner, sessions)
-    learner.save(out)
-    lines = f"Read {sessions.audit.lines:,} lines and kept" if sessions.audit else "Kept"
+    with Store(out) as store:
+        if update and spark:
+            raise NextpageError("An update runs on one machine: give --update or --spark, not both.")
+        if update and out.exists():
+            added = update_stored(store, logs, settings, model, options_of(assignments))
+            output.say(f"Read {added.lines:,} lines and added {added.views:,} new page views to {out}.")
+            return
+        learner = kind_of(model or DEFAULT)(**options_of(assignments))
+        if spark:
+            require_mergeable(learner)
+        with read_first(logs, settings, spark) as (found, memory):
+            scores = teach(learner, found)
+        store.save(learner, memory)
+    visits, views, pages = found.counts
     output.say(
-        f"{lines} {sessions.views:,} page views: {len(sessions):,} visits to {len(sessions.pages):,} pages."
+        f"Read {found.audit.lines:,} lines and kept {views:,} page views: {visits:,} visits to {pages:,} pages."
     )
     output.say(verdict(scores))
     output.say(f"Saved the {learner.name} model to {out}.")

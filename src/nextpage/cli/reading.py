@@ -14,6 +14,9 @@ from nextpage.sessions.settings import Settings
 Logs = Annotated[
     list[str], Argument(metavar="LOG...", help="Files, folders or globs, or - for standard input.")
 ]
+Spark = Annotated[
+    str | None, Option(metavar="MASTER", help="Let a Spark cluster do the work, as in spark://host:7077.")
+]
 
 
 def _option(kind: Any, flag: str, metavar: str | None, text: str) -> Any:

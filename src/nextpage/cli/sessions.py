@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nextpage.cli import output
-from nextpage.cli.reading import Logs, reads_logs
+from nextpage.cli.reading import Logs, Spark, reads_logs
 from nextpage.sessions.settings import Settings
 
 if TYPE_CHECKING:
@@ -21,24 +21,22 @@ def sessions(
         Path | None, Option("--output", "-o", metavar="FILE", help="Export to .csv, .jsonl or .parquet.")
     ] = None,
     json: Annotated[bool, Option("--json", help="Print the sessions as JSON Lines.")] = False,
+    spark: Spark = None,
 ) -> None:
     """Show what was kept, what was dropped and why."""
     from polars import selectors
 
-    from nextpage.sessions.read import read
+    from nextpage.scale.stream import stream
 
-    found = read(logs, settings)
-    if out:
-        output.save(found.to_frame(), out)
-    if json:
-        output.json_lines(
-            found.to_frame()
-            .with_columns(selectors.temporal().dt.to_string("iso:strict"))
-            .iter_rows(named=True)
-        )
-    elif found.audit:
+    with stream(logs, settings, spark=spark) as found:
+        if out:
+            output.save(found.to_frame(), out, found.counts.sessions)
+        for period in found if json else ():
+            frame = period.to_frame().with_columns(selectors.temporal().dt.to_string("iso:strict"))
+            output.json_lines(frame.iter_rows(named=True))
+    if not json:
         _account(found.audit)
-        output.say(f"{len(found):,} sessions, {found.views:,} page views, {len(found.pages):,} pages.")
+        output.say("{:,} sessions, {:,} page views, {:,} pages.".format(*found.counts))
 
 
 def _account(audit: "Audit") -> None:

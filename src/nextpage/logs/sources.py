@@ -18,6 +18,9 @@ from xopen import xopen
 from nextpage.errors import NextpageError
 from nextpage.files import PathLike
 
+PIPED = "/dev/fd/"
+"""The copy of a pipe has no other name, so it is gone however the process ends."""
+
 _UNPACKERS = re.compile("zlib|gzip|lzma|zstd|zipfile")
 _WORKBOOKS = (".xlsx", ".xls", ".ods", ".numbers")
 
@@ -33,12 +36,13 @@ class File:
     member: str | None = None
 
     @contextmanager
-    def open(self) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    def open(self, *, glance: bool = False) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
         """The content, and the stored bytes under it, whose position shows how far reading has come."""
-        with _explaining(self.name), ExitStack() as stack:
-            stored = stack.enter_context(_open(self.path))
+        with explaining(self.name), ExitStack() as stack:
+            stored = stack.enter_context(_open(self.path, 2**16 if glance else 2**23))
             if self.member:
                 stored = stack.enter_context(zipfile.ZipFile(stored).open(self.member))
+            stored.seek(0)
             packed = stored.read(4) != b"PAR1"  # PostHog calls plain Parquet `.parquet.zst`.
             stored.seek(0)
             yield (stack.enter_context(xopen(stored, "rb", threads=0)) if packed else stored), stored
@@ -48,7 +52,7 @@ def find(sources: Iterable[PathLike], cleanup: ExitStack) -> list[File]:
     """Every file once. Pipes are copied to temporary files, which last as long as `cleanup`."""
     files: dict[str, File] = {}
     for source in (os.fspath(source) for source in sources):
-        with _explaining(source):
+        with explaining(source):
             found = list(_remote(source) if "://" in source else _local(source, cleanup))
         if not found:
             raise NextpageError(f"Cannot read {source}: there are no files there, so check the name.")
@@ -60,12 +64,14 @@ def find(sources: Iterable[PathLike], cleanup: ExitStack) -> list[File]:
 def _local(source: str, cleanup: ExitStack) -> Iterator[File]:
     path = Path(source).expanduser()
     if source == "-" or path.is_fifo() or path.is_char_device():
-        copy = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="nextpage-"))  # noqa: SIM115
+        copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         shutil.copyfileobj(
             sys.stdin.buffer if source == "-" else cleanup.enter_context(path.open("rb")), copy
         )
         copy.flush()
-        yield File("standard input" if source == "-" else source, copy.name, copy.tell(), named=True)
+        yield File(
+            "standard input" if source == "-" else source, f"{PIPED}{copy.fileno()}", copy.tell(), named=True
+        )
     elif path.is_file() or not (path.is_dir() or glob.has_magic(source)):
         yield File(source, str(path.resolve()), path.stat().st_size, named=True)
     else:
@@ -96,11 +102,11 @@ def _file_system(url: str) -> tuple[Any, str]:
         raise NextpageError(f"Cannot read {url}: install nextpage[s3] or nextpage[gs] for it.") from error
 
 
-def _open(path: str) -> IO[bytes]:
+def _open(path: str, block_size: int = 2**16) -> IO[bytes]:
     if "://" not in path:
         return Path(path).open("rb")
     system, name = _file_system(path)
-    return cast(IO[bytes], system.open(name, "rb", block_size=2**22))
+    return cast(IO[bytes], system.open(name, "rb", block_size=block_size))
 
 
 def _members(file: File) -> list[File]:
@@ -108,7 +114,7 @@ def _members(file: File) -> list[File]:
         raise NextpageError(f"Cannot read {file.name}: it is a workbook, so save its sheet as CSV.")
     if not file.name.lower().endswith(".zip"):
         return [file]
-    with _explaining(file.name), _open(file.path) as stored:
+    with explaining(file.name), _open(file.path) as stored:
         sizes = {entry.filename: entry.file_size for entry in zipfile.ZipFile(stored).infolist()}
     names = sorted((name for name in sizes if re.search(r"(^|/)[^./][^/]*$", name)), key=_by_number)
     return [File(f"{file.name}/{name}", file.path, sizes[name], False, name) for name in names]
@@ -120,7 +126,7 @@ def _by_number(name: str) -> list[str]:
 
 
 @contextmanager
-def _explaining(name: str) -> Iterator[None]:
+def explaining(name: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:

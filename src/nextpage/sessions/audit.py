@@ -17,6 +17,7 @@ REASONS = {
     "admin": "admin pages and probes for them",
     "background": "ajax, frames and image-map clicks",
     "crawler": "robots that give their name",
+    "crowd": "clients with over a million page requests",
     "other-site": "for another host",
     "prefetch-signal": "nextpage's own hints and signals",
     "prefetched": "fetched ahead on nextpage's hints",
@@ -38,6 +39,7 @@ BEHAVIOURAL = (
     *("no-agent", "robots-txt", "scanner", "too-fast", "monitor", "no-assets", "no-links", "not-a-page"),
     "maybe-prefetched",
     "one-off",  # Drops query parameters, not requests.
+    "repeats",  # Only while following a log.
 )
 """The rules that judge by what clients did, which `keep = ["behaviour"]` switches off together."""
 

@@ -65,7 +65,9 @@ def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
         facts=gather_facts(views, trails.others, urls, np.unique(referrer[returned]), identity),
         identity=replace(identity, tidy=bool(trails.views["timed"].any())),
         audit=audit,
-        unfinished=views["order"].filter(sessions.open[sessions.session]),
+        taken=views.select(
+            "order", session_number=sessions.session, deadline=sessions.deadline[sessions.session]
+        ),
     )
 
 

@@ -109,11 +109,12 @@ class Remembered:
 
 def mix(values: Hashes) -> Hashes:
     """SplitMix64's finaliser: a one-to-one map in which every bit affects every other."""
-    values = values ^ (values >> 30)
+    values = np.bitwise_xor(values, values >> 30)
     values *= 0xBF58476D1CE4E5B9
     values ^= values >> 27
     values *= 0x94D049BB133111EB
-    return values ^ (values >> 31)
+    values ^= values >> 31
+    return values
 
 
 def combine(first: Hashes, second: Hashes) -> Hashes:

@@ -26,9 +26,9 @@ class Cut(NamedTuple):
     """Per view, as is `reload`."""
     reload: Mask
     ended: Mask
-    """Per session, as is `open`."""
-    open: Mask
-    """More views may come, beyond the end of the log."""
+    """Per session, as is `deadline`."""
+    deadline: pl.Series
+    """Until when more views may come, if that is beyond the end of the log."""
 
 
 def idle_limits(keys: pl.Series, evidence: Evidence, settings: Settings) -> NDArray[np.int64]:
@@ -56,7 +56,8 @@ def cut(views: pl.DataFrame, end: int, settings: Settings) -> Cut:
     last = np.flatnonzero(np.roll(starts | overlong, -1))
     whole = ~np.roll(overlong, -1)[last]
     ended = whole & (~timed[last] | (deadline[last] < end))
-    return Cut(np.cumsum(starts | overlong) - 1, reload, ended, whole & ~ended)
+    still_open = pl.Series(deadline[last]).scatter(np.flatnonzero(ended | ~whole), None)
+    return Cut(np.cumsum(starts | overlong) - 1, reload, ended, still_open)
 
 
 def returns(

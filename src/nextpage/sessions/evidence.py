@@ -106,6 +106,15 @@ class Evidence:
         """The time of the last request."""
         return int(self.tables["span"]["end"].item())
 
+    def until(self, end: int) -> Self:
+        """The same evidence, of a log that ends at another time."""
+        return type(self)({**self.tables, "span": pl.DataFrame({"all": 0, "end": end})})
+
+    @property
+    def visitors(self) -> int:
+        """How many have been surveyed."""
+        return self.totals["visitors"] if "totals" in self.tables else 0
+
     @cached_property
     def hosts(self) -> list[str]:
         """The sites that lines name, the busiest first."""
@@ -158,7 +167,8 @@ class Evidence:
 
     def lookup(self, table: str, value: pl.Expr, buckets: NDArray[np.int64]) -> NDArray[np.int64]:
         """A value for each of some buckets, or 0 where nothing is known."""
-        found = self.tables[table].select("bucket", value=value.cast(pl.Int64))
         values = np.zeros(BUCKETS + 1, np.int64)
-        values[found["bucket"].to_numpy()] = found["value"].fill_null(0).to_numpy()
+        if table in self.tables:
+            found = self.tables[table].select("bucket", value=value.cast(pl.Int64))
+            values[found["bucket"].to_numpy()] = found["value"].fill_null(0).to_numpy()
         return values[buckets]

@@ -49,9 +49,13 @@ def gather_facts(
     return facts.with_columns(key=named["key"], url=pl.Series(spellings, dtype=pl.String)).drop_nulls("key")
 
 
+def merge_facts(facts: pl.DataFrame) -> pl.DataFrame:
+    return facts.group_by("key", "url").agg(_MERGED)
+
+
 def settle(facts: pl.DataFrame, keys: pl.Series, identity: Identity) -> Pages:
     """The table of these pages, each under its commonest spelling, with that spelling's status."""
-    spellings = facts.group_by("key", "url").agg(_MERGED)
+    spellings = merge_facts(facts)
     spellings = spellings.sort(-pl.col("views"), pl.col("url").str.len_bytes(), "url")
     pages = spellings.group_by("key").agg(
         pl.col("url", "latest", "redirected").first(),

@@ -73,14 +73,15 @@ class Identity:
         """The rules of a table that has absorbed a newer one. A parameter once dropped stays dropped."""
         if newer in (self, Identity()):
             return self
-        return replace(newer, drop_parameters=tuple(sorted({*self.drop_parameters, *newer.drop_parameters})))
+        dropped = tuple(sorted({*self.drop_parameters, *newer.drop_parameters}))
+        return replace(newer, tidy=self.tidy or newer.tidy, drop_parameters=dropped)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in saved.items()})
+        return cls(saved.get("tidy", False), **{name: tuple(saved[name]) for name in saved.keys() - {"tidy"}})
 
     def _chooses(self, pair: str) -> bool:
         if (name := parameter(pair)) in self.keep_parameters:

@@ -67,6 +67,12 @@ class Pages:
             merged[name] = old[name] | new[name]
         for name in ("bytes", "seconds", "status"):
             merged[name] = np.where(merged[name] != 0, merged[name], np.maximum(old[name], new[name]))
+        # A status is that of one spelling, and the URL changes only for a spelling that works better.
+        for row, (page, url) in enumerate(zip(ids.tolist(), other.urls, strict=True)):
+            if self.urls[page] != url:
+                moved = new["status"][row] == 200 != old["status"][row]
+                merged[["status", "redirected"]][row] = (new if moved else old)[["status", "redirected"]][row]
+                self.urls[page] = url if moved else self.urls[page]
         facts[ids] = merged
         self.facts = facts
         return ids

@@ -27,8 +27,8 @@ class Part:
     facts: pl.DataFrame
     identity: Identity
     audit: Audit
-    unfinished: pl.Series
-    """The `order` of each request in a session that may go on beyond the end of the log."""
+    taken: pl.DataFrame
+    """For each request in a session, reloads too: its `order`, `session_number` and any open `deadline`."""
 
 
 def assemble(parts: Sequence[Part], audit: Audit | None = None, known: Container[str] = ()) -> Sessions:

@@ -1,7 +1,7 @@
 """`read`: all the steps from logs to `Sessions`, in memory."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nextpage.errors import NextpageError
@@ -9,6 +9,7 @@ from nextpage.logs.reader import Batch, Sources, batches
 from nextpage.sessions.audit import OPTIONAL, REASONS, Audit
 from nextpage.sessions.cleaning import clean
 from nextpage.sessions.codes import concat
+from nextpage.sessions.crowds import without_crowds
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.parts import assemble
 from nextpage.sessions.reduction import Reduced, reduce
@@ -26,9 +27,16 @@ def read(sources: Sources, settings: Settings | None = None, **options: Any) -> 
     folder's `nextpage.toml`. The result's `audit` says what became of every line.
     """
     settings = (settings or Settings.load()).but(**options)
-    rows, evidence, audit = reduce_all(batches(sources, settings.layout), settings)
-    trails = arrange(identify(rows, evidence, settings), evidence, settings)
-    del rows
+    return finish(sources, reduce_all(batches(sources, settings.layout), settings), settings)
+
+
+def finish(sources: Sources, reduced: Reduced, settings: Settings) -> Sessions:
+    """The steps that follow `reduce`, on all of a log at once."""
+    rows, evidence, audit = reduced
+    rows, crowds = without_crowds([identify(rows, evidence, settings)])
+    audit += crowds
+    trails = arrange(rows, evidence, settings)
+    del rows, reduced
     evidence += survey(trails, settings)
     sessions = assemble([clean(trails, evidence, settings)], audit)
     conclude(sources, sessions.audit or audit, evidence, settings)
@@ -37,8 +45,15 @@ def read(sources: Sources, settings: Settings | None = None, **options: Any) -> 
 
 def reduce_all(pieces: Iterable[Batch], settings: Settings, first: int = 0) -> Reduced:
     """Reduce batches, numbered from `first`, and put the results together."""
-    reduced = [reduce(batch, settings, number) for number, batch in enumerate(pieces, first)]
-    rows, evidence, audits = zip(*reduced or [reduce(Batch(), settings)], strict=True)
+    return summed(list(reduce_each(pieces, settings, first)))
+
+
+def reduce_each(pieces: Iterable[Batch], settings: Settings, first: int = 0) -> Iterator[Reduced]:
+    return (reduce(batch, settings, number) for number, batch in enumerate(pieces, first))
+
+
+def summed(reduced: list[Reduced]) -> Reduced:
+    rows, evidence, audits = zip(*reduced or [reduce(Batch(), Settings())], strict=True)
     audit = Audit()
     for piece in audits:
         audit += piece

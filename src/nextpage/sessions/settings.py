@@ -61,8 +61,8 @@ class Settings:
     @classmethod
     def load(cls, path: PathLike | None = None) -> Self:
         """Read a settings file: the one named, or else `nextpage.toml` if the current folder has one."""
-        if path is None and not Path(path := FILE).exists():
-            return cls()
+        if path is None:
+            return cls.load(FILE) if Path(FILE).exists() else cls()
         try:
             return cls().but(**tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
         except OSError as error:

@@ -1,0 +1,137 @@
+"""`Follower`: teach a model each click soon after it is logged, and keep snapshots for a restart."""
+
+import logging
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from nextpage.errors import NextpageError
+from nextpage.evaluation.replay import frozen
+from nextpage.files import PathLike
+from nextpage.live.store import Store
+from nextpage.live.tail import Tail
+from nextpage.logs.batch import Batch
+from nextpage.models.base import Model
+from nextpage.sessions.sessions import Sessions
+from nextpage.sessions.settings import Settings
+
+ROLLING_CLICKS = 10_000
+_SLACK = 60  # Seconds by which file times and our own clock may disagree.
+
+
+@dataclass
+class Stats:
+    """Totals since the start. Each click is scored before it is learned."""
+
+    lines: int = 0
+    views: int = 0
+    clicks: int = 0
+    hits_at_1: int = 0
+    hits_at_3: int = 0
+    _latest: deque[int] = field(default_factory=lambda: deque(maxlen=ROLLING_CLICKS), repr=False)
+
+    def rolling(self) -> tuple[int, float, float]:
+        """The latest clicks: how many, and the shares that were the first guess and among the first three."""
+        ranks = self._latest.copy()
+        clicks = max(1, len(ranks))
+        return len(ranks), ranks.count(1) / clicks, (len(ranks) - ranks.count(0)) / clicks
+
+    def score(self, model: Model, sessions: Sessions) -> None:
+        replay = frozen(model, sessions, top=3)
+        ranks = replay.hit[replay.clicked] @ np.arange(1, 4)  # 0 for a miss.
+        self.views += sessions.views
+        self.clicks += len(ranks)
+        self.hits_at_1 += int(np.count_nonzero(ranks == 1))
+        self.hits_at_3 += int(np.count_nonzero(ranks))
+        self._latest.extend(ranks[-ROLLING_CLICKS:].tolist())
+
+
+class Follower:
+    """Use it in a `with` block, from one thread: call `step` again and again, and `save` now and then."""
+
+    def __init__(
+        self, model_path: PathLike, logs: Sequence[PathLike], settings: Settings | None = None
+    ) -> None:
+        self._store, self._logs = Store(model_path, following=True), list(map(str, logs))
+        self._settings = settings or Settings.load()
+        self.stats = Stats()
+        self.version = 0
+        """Rises whenever `model` has changed."""
+        self.saved_at: float | None = None
+        self._problems: dict[str, str] = {}
+        self._unsaved = self._midway = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self.model, memory = stack.enter_context(self._store).load(self._settings)
+            self._tails = {log: Tail(log, memory.positions, memory.settings.layout) for log in self._logs}
+            for log, tail in self._tails.items():
+                stack.callback(tail.close)
+                if not tail.exists():
+                    raise NextpageError(f"Cannot follow {log}: there is no such file, so check the name.")
+            memory.marks.caught_up_at = memory.marks.caught_up_at or self._store.path.stat().st_mtime
+            self._memory, self._last_line, self._cleanup = memory, time.monotonic(), stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def problem(self) -> str | None:
+        """What is wrong at present, with the snapshot or with a log."""
+        return " ".join(list(self._problems.values())) or None
+
+    def step(self) -> bool:
+        """Read some new lines and learn what is ripe. True if there were any, so that more may be waiting."""
+        memory, started = self._memory, time.time()
+        self._midway = True
+        found = list(filter(None, map(self._next, self._logs)))
+        if found:
+            self._last_line = time.monotonic()
+        elif not self._problems:
+            memory.marks.caught_up_at = started
+        idle = time.monotonic() - self._last_line
+        if found or memory.is_due(idle):
+            batches, doubts = zip(*found or [(Batch(), False)], strict=True)
+            sessions = memory.advance(
+                batches, self.model.pages.ids, check=any(doubts), idle=0 if found else idle
+            )
+            self.stats.lines += sum(batch.tally.lines for batch in batches)
+            if len(sessions.pages):
+                self.stats.score(self.model, sessions)
+                memory.configure(Settings(), self.model.update(sessions).pages)
+                self.version += 1
+            self._unsaved = True
+        self._midway = False
+        return bool(found)
+
+    def save(self) -> None:
+        """Write a snapshot, unless nothing has changed, or an exception has cut a step short."""
+        if self._unsaved and not self._midway:
+            try:
+                self._store.save(self.model, self._memory)
+            except NextpageError as error:
+                self._problems[""] = str(error)
+                raise
+            self._problems.pop("", None)
+            self._unsaved, self.saved_at = False, time.time()
+
+    def _next(self, log: str) -> tuple[Batch, bool] | None:
+        tail = self._tails[log]
+        try:
+            found = tail.next(self._memory.marks.caught_up_at - _SLACK)
+            if not (found or tail.exists()):
+                raise NextpageError(f"Cannot follow {log}: it is gone.")
+        except NextpageError as error:
+            if self._problems.get(log) != str(error):
+                logging.getLogger("nextpage").warning(str(error))
+            self._problems[log] = str(error)
+            return None
+        if found or self._problems.get(log, "").endswith("it is gone."):
+            self._problems.pop(log, None)
+        return found

@@ -1,0 +1,67 @@
+"""Which requests have been read before, in whatever file or format they come again."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from nextpage.sessions.codes import Mask, combine, encode, mix
+from nextpage.sessions.reduction import Role
+
+LATEST = 500_000
+"""So many requests for pages are known one by one."""
+SAMPLE = 100_000
+"""Of all earlier ones, those with the smallest hashes are kept, which is enough to know a batch of them."""
+
+_MARKS = {"mark": pl.UInt64, "time": pl.Int64}
+_NEVER = np.iinfo(np.int64).min
+
+
+@dataclass
+class Seen:
+    marks: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_MARKS))
+    horizon: int = _NEVER
+    """Up to this time, only marks below the `threshold` are kept."""
+    threshold: int = 2**64 - 1
+    until: int = _NEVER
+    """Up to this time everything counts as seen: the model learned it, but no marks were kept."""
+
+    def add(self, rows: pl.DataFrame) -> None:
+        marks = _marks(rows).filter(rows["role"] <= Role.PROBE, rows["time"].is_not_null())
+        self.marks = pl.concat([self.marks, marks])
+        if len(self.marks) > (LATEST + SAMPLE) * 1.1 or self.marks.n_chunks() > 100:
+            self._thin()
+
+    def holds(self, rows: pl.DataFrame) -> Mask:
+        """Which rows were added before."""
+        marks = _marks(rows)
+        time, timed = marks["time"].fill_null(0).to_numpy(), marks["time"].is_not_null().to_numpy()
+        near = self.marks["mark"].filter(
+            self.marks["time"].is_between(time.min(initial=2**62), time.max(initial=0))
+        )
+        known = marks["mark"].is_in(near.implode()).to_numpy()
+        if (old := timed & (time <= self.horizon)).any():
+            batch = np.unique(rows["order"].to_numpy() >> 32, return_inverse=True)[1]
+            sampled = (
+                old & (marks["mark"].to_numpy() <= self.threshold) & (rows["role"].to_numpy() <= Role.PROBE)
+            )
+            again = 2 * np.bincount(batch, sampled & known) > np.bincount(batch, sampled)
+            known = known | (old & again[batch])
+        return np.logical_and(timed, known | (time <= self.until))
+
+    def _thin(self) -> None:
+        mark, time = self.marks["mark"].to_numpy(), self.marks["time"].to_numpy()
+        if len(time) > LATEST + SAMPLE:
+            self.horizon = max(self.horizon, int(np.partition(time, -LATEST)[-LATEST]))
+        old = time <= self.horizon
+        if old.sum() > SAMPLE:
+            self.threshold = min(self.threshold, int(np.partition(mark[old], SAMPLE)[SAMPLE]))
+        self.marks = self.marks.filter(~old | (mark <= self.threshold)).rechunk()
+
+
+def _marks(rows: pl.DataFrame) -> pl.DataFrame:
+    when = rows["time"].fill_null(0).to_numpy().view(np.uint64)
+    what = combine(encode(rows["url"]).hashes(), rows["status"].fill_null(0).to_numpy().astype(np.uint64))
+    return pl.DataFrame(
+        {"mark": mix(combine(combine(rows["visitor"].to_numpy(), when), what)), "time": rows["time"]}
+    )

@@ -1,0 +1,157 @@
+"""A model file and its memory, locked against other writers and saved in step.
+
+The memory's file is named after a digest of the model's, and is written first. So whenever a save is cut
+short, the model that is in place still finds the memory that belongs to it.
+"""
+
+import glob
+import hashlib
+import io
+import json
+import logging
+import zipfile
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Self
+
+import polars as pl
+from filelock import FileLock, Timeout
+
+from nextpage.errors import NextpageError
+from nextpage.files import PathLike, replacing
+from nextpage.live.memory import Marks, Memory
+from nextpage.live.positions import Position, Positions
+from nextpage.live.seen import Seen
+from nextpage.models.base import Model
+from nextpage.models.catalog import load
+from nextpage.sessions.evidence import Evidence
+from nextpage.sessions.settings import Settings
+
+VERSION = 1
+_log = logging.getLogger("nextpage")
+
+
+class Store:
+    """Use it in a `with` block. Writers take turns, but none waits for a follower, which never finishes."""
+
+    def __init__(self, path: PathLike, *, following: bool = False) -> None:
+        self.name, self.path, self._following = str(path), Path(path).resolve(), following
+
+    def __enter__(self) -> Self:
+        if self.path.exists() and not self.path.is_file():
+            raise NextpageError(
+                f"Cannot write {self.name}: it is a folder or a device, so name a file instead."
+            )
+        if not self.path.parent.is_dir():
+            raise NextpageError(f"Cannot write {self.name}: its folder does not exist.")
+        follower, writer = (
+            FileLock(self._beside(f".{{}}.{end}"), thread_local=False) for end in ("follow", "lock")
+        )
+        with ExitStack() as locks:
+            try:
+                with ExitStack() as briefly:
+                    (locks if self._following else briefly).enter_context(follower.acquire(timeout=1))
+                locks.enter_context(writer)
+            except Timeout:
+                raise NextpageError(
+                    f"Cannot write {self.name}: `serve --follow` is keeping it, so stop that first."
+                ) from None
+            except OSError as error:
+                raise NextpageError(f"Cannot write {self.name}: {error.strerror}.") from error
+            self._locks = locks.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._locks.close()
+
+    def load(self, settings: Settings) -> tuple[Model, Memory]:
+        model = load(self.name)
+        # A model that was renamed within its folder finds its memory too.
+        own = self._memory_of(self.path)
+        saved = [own] if own.exists() else self.path.parent.glob(f"*{''.join(own.suffixes[-2:])}")
+        if not (memory := next(filter(None, map(_read, saved)), None)):
+            _log.info(f"{self.name} has no usable .state file, so requests up to its last one are skipped.")
+            memory = Memory.guess(model.pages)
+        memory.configure(settings, model.pages)
+        return model, memory
+
+    def save(self, model: Model, memory: Memory | None) -> None:
+        draft = self._beside(".{}.next")
+        try:
+            model.save(draft)
+            if memory:
+                _write(memory, self._memory_of(draft))
+            draft.replace(self.path)
+        except NextpageError as error:
+            cause = getattr(error.__cause__, "strerror", None) or error
+            raise NextpageError(f"Cannot write {self.name}: {cause}.") from error
+        finally:
+            self._sweep(keep=self._memory_of(self.path) if self.path.exists() else None)
+        if not memory:
+            self._sweep(keep=None)
+
+    def _sweep(self, keep: Path | None) -> None:
+        """Remove the memories of earlier models, and what a writer that was killed has left."""
+        name, digest = glob.escape(self.path.name), "[0-9a-f]" * 16
+        for pattern in (
+            f"{name}.{digest}.state",
+            f".{name}.{digest}.state.*.tmp",
+            f".{name}.next",
+            f"..{name}.next.*",
+        ):
+            for path in set(self.path.parent.glob(pattern)) - {keep}:
+                path.unlink(missing_ok=True)
+
+    def _memory_of(self, model: Path) -> Path:
+        with model.open("rb") as file:
+            return self._beside(f"{{}}.{hashlib.file_digest(file, 'sha256').hexdigest()[:16]}.state")
+
+    def _beside(self, pattern: str) -> Path:
+        return self.path.with_name(pattern.format(self.path.name))
+
+
+def _write(memory: Memory, path: Path) -> None:
+    seen = memory.seen
+    header = {
+        "version": VERSION,
+        "settings": asdict(memory.settings) | {"prefetch": {}},
+        "marks": asdict(memory.marks),
+        "positions": list(memory.positions),
+        "finished": list(memory.positions.finished),
+        "seen": [seen.horizon, seen.threshold, seen.until],
+    }
+    tables = {"seen": seen.marks} | ({} if memory.rows is None else {"rows": memory.rows})
+    for kind, evidence in (("evidence", memory.evidence), ("fresh", memory.fresh)):
+        tables |= {f"{kind}/{name}": table for name, table in evidence.tables.items()}
+    with replacing(path, private=True) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("header", json.dumps(header))
+        for name, table in tables.items():
+            table.write_parquet(data := io.BytesIO(), compression="lz4", statistics=False)
+            archive.writestr(name, data.getbuffer())
+
+
+def _read(path: Path) -> Memory | None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            header = json.loads(archive.read("header"))
+            if header["version"] != VERSION:
+                return None
+            tables = {name: pl.read_parquet(archive.read(name)) for name in archive.namelist()[1:]}
+    except (zipfile.BadZipFile, KeyError, ValueError):
+        return None
+
+    def evidence(kind: str) -> Evidence:
+        return Evidence(
+            {name.split("/")[1]: table for name, table in tables.items() if name.startswith(kind)}
+        )
+
+    return Memory(
+        Settings().but(**header["settings"]),
+        Marks(**header["marks"]),
+        Positions(map(Position._make, header["positions"]), header["finished"]),
+        Seen(tables["seen"], *header["seen"]),
+        tables.get("rows"),
+        evidence("evidence"),
+        evidence("fresh"),
+    )

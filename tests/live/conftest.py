@@ -1,0 +1,49 @@
+import pytest
+
+import nextpage
+from nextpage import simulation
+from nextpage.counting.store import ROOTS
+from nextpage.live.store import Store
+from nextpage.live.updating import read_first, update_stored
+from nextpage.models.catalog import kind_of
+from nextpage.sessions.settings import Settings
+
+
+@pytest.fixture(scope="session")
+def lines(tmp_path_factory):
+    """Three days of a simulated site's log."""
+    path = tmp_path_factory.mktemp("site") / "access.log"
+    simulation.write_log(simulation.Site(), path, 300)
+    return path.read_bytes().splitlines(keepends=True)
+
+
+@pytest.fixture
+def learn(tmp_path):
+    """What `learn --update` does, without starting a process. Gives the page views that it added."""
+
+    def run(*logs, to="site.model", model="markov", **options):
+        sources, settings = [str(tmp_path / log) for log in logs], Settings().but(**options)
+        with Store(tmp_path / to) as store:
+            if store.path.exists():
+                return update_stored(store, sources, settings, None, {}).views
+            with read_first(sources, settings) as (found, memory):
+                sessions = found.latest()
+            store.save(kind_of(model)().update(sessions), memory)
+            return sessions.views
+
+    return run
+
+
+@pytest.fixture
+def counts(tmp_path):
+    """A model's raw counts and exits, by the path of pages that each belongs to."""
+
+    def of(model="site.model"):
+        model = nextpage.load(tmp_path / model) if isinstance(model, str) else model
+        rows = model.tree.rows()[["parent", "page", "count", "exits"]].tolist()
+        paths = [(root,) for root in range(ROOTS)]
+        for parent, page, _, _ in rows[ROOTS:]:
+            paths.append((*paths[parent], model.pages.keys[page]))
+        return {path: row[2:] for path, row in zip(paths, rows, strict=True) if any(row[2:])}
+
+    return of
