@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from nextpage.models.catalog import load as load
     from nextpage.models.predictions import Prediction as Prediction
     from nextpage.report.page import write_report as write_report
+    from nextpage.scale.counting import count_paths as count_paths
+    from nextpage.scale.counting import teach as teach
+    from nextpage.scale.stream import stream as stream
     from nextpage.sessions.read import read as read
     from nextpage.sessions.sessions import Sessions as Sessions
 
@@ -31,6 +34,9 @@ _HOMES = {
     "Prediction": "models.predictions",
     "learn": "models.catalog",
     "load": "models.catalog",
+    "count_paths": "scale.counting",
+    "teach": "scale.counting",
+    "stream": "scale.stream",
     "read": "sessions.read",
     "Sessions": "sessions.sessions",
 }

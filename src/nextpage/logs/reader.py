@@ -33,6 +33,7 @@ T = TypeVar("T")
 BLOCK = 2**24
 """Bytes of text in a batch."""
 MAX_WORKERS = 8
+_REMOTE_WORKERS = 16
 _SAMPLES = (2**15, 4 * MAX_LINE)
 _log = logging.getLogger("nextpage")
 
@@ -67,19 +68,18 @@ class Plan:
 
     @classmethod
     def of(cls, sources: Any, layout: Layout, cleanup: ExitStack) -> "Plan":
-        logs, problems = [], []
-        for file in find([sources] if isinstance(sources, str | os.PathLike) else sources, cleanup):
-            try:
-                logs.append(_look_at(file, layout))
-            except _NoLog as problem:
-                problems.append(problem)
+        files = find([sources] if isinstance(sources, str | os.PathLike) else sources, cleanup)
+        workers = _REMOTE_WORKERS if any("://" in file.path for file in files) else 1
+        looks = list(in_parallel((partial(_look_at, file, layout) for file in files), workers))
+        logs = [look for look in looks if isinstance(look, Log)]
+        problems = [look for look in looks if isinstance(look, str)]
         if any(log.format != Format(None) for log in logs):
             # Beside real logs, a stray text file is more likely than a list of sessions.
             stray = [log for log in logs if log.format == Format(None) and not log.file.named]
-            problems += [_NoLog(f"{log.file.name} is no log.") for log in stray]
+            problems += [f"{log.file.name} is no log." for log in stray]
             logs = [log for log in logs if log not in stray]
         if not logs:
-            raise NextpageError(str(problems[0]) if problems else "There is nothing to read: name a log.")
+            raise NextpageError(problems[0] if problems else "There is nothing to read: name a log.")
         if problems:
             _log.warning("Left out %d of the files. %s", len(problems), problems[0])
         return cls(logs, layout)
@@ -99,7 +99,8 @@ class Plan:
         pool: list[bytes] = []
         pooled, size, origin = Format(None), 0, ""
         for piece in chain(chain.from_iterable(self._pieces(number, advance) for number in numbers), [None]):
-            if pool and not (isinstance(piece, tuple) and piece[0] == pooled and size < BLOCK / 2):
+            alike = isinstance(piece, tuple) and piece[0] == pooled and pooled.parser is not None
+            if pool and not (alike and size < BLOCK / 2):
                 yield partial(pooled.parse, b"".join(pool), origin)
                 pool, size = [], 0
             if isinstance(piece, Batch):
@@ -150,13 +151,10 @@ class Plan:
                     yield from rest
 
 
-class _NoLog(NextpageError):
-    """A file that may be left out, if there are others to read."""
-
-
-def _look_at(file: File, layout: Layout) -> Log:
+def _look_at(file: File, layout: Layout) -> Log | str:
+    """Or say why it is no log, where that need not stop the run."""
     for size in _SAMPLES:
-        with file.open() as (stream, _):
+        with file.open(glance=True) as (stream, _):
             sample = start = stream.read(size)
             while sample and not sample.strip(b"\0"):  # Truncating a live log can leave gigabytes of zeros.
                 sample = stream.read(size)
@@ -172,7 +170,9 @@ def _look_at(file: File, layout: Layout) -> Log:
             )
         except NextpageError as error:
             if whole or size == _SAMPLES[-1]:
-                raise (error if file.named and start.strip() else _NoLog(error)) from None
+                if file.named and start.strip():
+                    raise
+                return str(error)
         else:
             break
     lines = sample.replace(b"\0", b"").splitlines()[: None if whole else -1] if format.parser else []

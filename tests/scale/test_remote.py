@@ -1,0 +1,54 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import boto3
+import polars as pl
+import pytest
+
+from tests.logs.examples import SAMPLES
+
+
+@pytest.fixture(scope="module")
+def storage():
+    """The environment of a client of an S3 server on loopback, which holds some samples."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        host, port = free.getsockname()
+    command = [sys.executable, "-m", "moto.server", "-H", host, "-p", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+        try:
+            while server.poll() is None and not listens(host, port):
+                time.sleep(0.1)
+            keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
+            client = boto3.client("s3", "us-east-1", endpoint_url=f"http://{host}:{port}", **keys)
+            client.create_bucket(Bucket="logs")
+            for path in (SAMPLES / "odd" / "rotated_overlap").iterdir():
+                client.put_object(Bucket="logs", Key=f"2026/{path.name}", Body=path.read_bytes())
+            table = pl.read_csv(SAMPLES / "ga4_flat.csv", infer_schema=False).to_pandas().to_parquet()
+            client.put_object(Bucket="logs", Key="events.parquet", Body=table)
+            yield {name.upper(): value for name, value in keys.items()} | {
+                "AWS_ENDPOINT_URL": f"http://{host}:{port}",
+                "AWS_DEFAULT_REGION": "us-east-1",
+                "AWS_EC2_METADATA_DISABLED": "true",
+                "PATH": os.environ["PATH"],
+            }
+        finally:
+            server.terminate()
+
+
+def listens(host, port):
+    with socket.socket() as probe:
+        return probe.connect_ex((host, port)) == 0
+
+
+@pytest.mark.parametrize("url", ["s3://logs/2026", "s3://logs/*/access.log*", "s3://logs/events.parquet"])
+def test_folders_globs_and_files_are_read_from_s3(url, storage, cli):
+    assert "4 sessions, 11 page views" in cli("sessions", url, env=storage).stdout
+
+
+@pytest.mark.parametrize("url", ["s3://logs/2025", "s3://elsewhere/access.log"])
+def test_a_wrong_url_gets_one_sentence(url, storage, cli):
+    [sentence] = cli("sessions", url, env=storage, code=1).stderr.splitlines()
+    assert f"Cannot read {url}" in sentence

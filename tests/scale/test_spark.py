@@ -1,0 +1,115 @@
+import os
+import signal
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from pyspark.sql import SparkSession
+
+import nextpage
+from nextpage.evaluation.replay import frozen
+from nextpage.evaluation.scores import score
+from nextpage.models.catalog import kind_of
+from nextpage.simulation import Site, sessions
+from tests.logs.examples import SAMPLES, SESSIONS
+from tests.scale.sameness import SMALL, assert_same_sessions, contexts, every_path
+
+# PySpark leaves its sockets to the garbage collector.
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.xdist_group("spark")]
+SIZES = replace(SMALL, partition=8000, period=4000)
+
+
+@pytest.fixture(scope="module")
+def spark(program, tmp_path_factory):
+    """A master, two workers and an executor process for each, on loopback."""
+    program("java")
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": "false",
+        "spark.local.dir": str(tmp_path_factory.mktemp("spark")),
+        "spark.executorEnv.POLARS_MAX_THREADS": "1",
+        "spark.scheduler.minRegisteredResourcesRatio": "1",
+        "spark.shuffle.io.maxRetries": "0",  # Give up on a dead executor at once.
+        "spark.locality.wait": "0",
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setenv("SPARK_LOCAL_HOSTNAME", "127.0.0.1")
+        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        with (
+            SparkSession.builder.master("local-cluster[2,1,1024]")
+            .config(map=settings)
+            .getOrCreate() as session
+        ):
+            yield session
+
+
+def executors(spark):
+    tasks = Path(f"/proc/{spark.sparkContext._gateway.proc.pid}/task")
+    children = [child for task in tasks.iterdir() for child in (task / "children").read_text().split()]
+    return {
+        int(child) for child in children if b"ExecutorBackend" in Path(f"/proc/{child}/cmdline").read_bytes()
+    }
+
+
+def test_a_cluster_gives_what_one_machine_does(spark, archive):
+    expected = nextpage.read(archive)
+    with nextpage.stream(archive, spark=spark, sizes=SIZES) as found:
+        assert found.periods > 2 and len(executors(spark)) == 2
+        assert_same_sessions(found, expected)
+        assert every_path(nextpage.count_paths(found)) == every_path(expected)
+        nextpage.teach(counted := kind_of("ppm")(), found)
+        assert contexts(counted) == contexts(nextpage.learn(expected, "ppm"))
+
+        nextpage.teach(blend := kind_of("blend")(), found)
+        unseen = sessions(Site(), 5000, seed=9)
+        ours, alone = (
+            score(model, frozen(model, unseen)).hits[3] for model in (blend, nextpage.learn(expected))
+        )
+        assert ours == pytest.approx(alone, abs=0.015)
+        with pytest.raises(nextpage.NextpageError, match="machines depends on the order of all sessions"):
+            nextpage.teach(kind_of("machines")(), found)
+
+
+def test_a_spark_data_frame_is_read(spark):
+    frame = spark.read.json(str(SAMPLES / "ga4_bigquery.jsonl")).repartition(3)
+    with nextpage.stream(frame, spark=spark) as found:
+        assert list(found.latest()) == SESSIONS
+
+
+def test_a_task_s_error_comes_home_as_one_sentence(spark, tmp_path):
+    (tmp_path / "views.csv").write_text("user,time,page\n7,01/02/2026 10:00,/\n")
+    refused = pytest.raises(nextpage.NextpageError, match=r"^Cannot read .* dmy or mdy\.$")
+    with refused, nextpage.stream(tmp_path, spark=spark):
+        pass
+
+
+def test_an_executor_may_die_in_mid_run(spark, archive):
+    tracker = spark.sparkContext.statusTracker()
+    jobs = len(tracker.getJobIdsForGroup(None))
+
+    def run():
+        with nextpage.stream(archive, spark=spark, sizes=SIZES) as found:
+            assert_same_sessions(found, nextpage.read(archive))
+
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(run)
+        # By the third job, both executors hold rows and shuffled pieces that the rest depends on.
+        while len(tracker.getJobIdsForGroup(None)) < jobs + 3 and not running.done():
+            time.sleep(0.02)
+        os.kill(victim := min(executors(spark)), signal.SIGKILL)
+        assert not running.done()
+        running.result()
+    assert victim not in executors(spark)
+
+
+def test_the_commands_take_a_master(program, cli, archive, monkeypatch):
+    program("java")
+    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+    assert cli("paths", archive, "--spark", "local[2]").stdout == cli("paths", archive).stdout
+    refused = cli("learn", archive, "-o", "m", "--model", "machines", "--spark", "local[2]", code=1)
+    assert "Spark cannot learn it" in refused.stderr
