@@ -55,13 +55,25 @@ _CELLS: dict[str, Callable[[Any], str]] = {
 
 
 def source(
-    logs: list[str], settings: Settings, counts: Path | None, length: int | None
+    logs: list[str],
+    settings: Settings,
+    counts: Path | None,
+    length: int | None,
+    spark: str | None = None,
+    *,
+    segmented: bool = False,
 ) -> "Sessions | PathCounts":
+    from nextpage.mining.counts import USUAL_LENGTH
     from nextpage.mining.ledger import accumulate
-    from nextpage.sessions.read import read
+    from nextpage.scale.counting import count_paths
+    from nextpage.scale.stream import stream
 
-    sessions = read(logs, settings)
-    return sessions if counts is None else accumulate(counts, sessions, length)
+    with stream(logs, settings, spark=spark) as found:
+        if counts is not None:
+            return accumulate(counts, found.last(found.periods), length)
+        if segmented or found.periods == 1:
+            return found.latest()
+        return count_paths(found, length or USUAL_LENGTH)
 
 
 def wanted(top: int | None, as_json: bool, file: Path | None) -> int | None:

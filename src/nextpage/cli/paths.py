@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from nextpage.cli import mining
-from nextpage.cli.reading import Logs, reads_logs
+from nextpage.cli.reading import Logs, Spark, reads_logs
 from nextpage.errors import NextpageError
 from nextpage.sessions.settings import Settings
 
@@ -26,6 +26,7 @@ def paths(
     counts: mining.Counts = None,
     as_json: mining.Json = False,
     file: mining.Output = None,
+    spark: Spark = None,
 ) -> None:
     """Show the paths that people take through the site."""
     import nextpage
@@ -33,7 +34,7 @@ def paths(
     if by and counts:
         raise NextpageError("Saved counts hold no segments: use --by or --counts, not both.")
     found = nextpage.paths(
-        mining.source(logs, settings, counts, max_length),
+        mining.source(logs, settings, counts, max_length, spark, segmented=by is not None),
         start=start,
         to=to,
         exits=exits,

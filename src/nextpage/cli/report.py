@@ -25,8 +25,9 @@ def report(
     """Write one HTML file that shows how people move through the site."""
     from nextpage.prefetch.options import Options
     from nextpage.report.page import write_report
-    from nextpage.sessions.read import read
+    from nextpage.scale.stream import stream
 
     prefetch = Options.of(settings.prefetch)
-    write_report(read(logs, settings), out, title=title, private=private, prefetch=prefetch)
+    with stream(logs, settings) as found:
+        write_report(found.latest(), out, title=title, private=private, prefetch=prefetch)
     output.say(f"Wrote {out}. Open it in a browser.")

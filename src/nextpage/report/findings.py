@@ -21,8 +21,8 @@ from nextpage.sessions.sessions import Sessions
 
 ROWS = 100
 _SEGMENTS, _ATTRIBUTES = 8, 8
-_MOST_SESSIONS = 100_000
-"""Models are tried on the latest sessions only: more would take longer and tell no more."""
+_MOST_VIEWS = 500_000
+"""Models are tried on the latest sessions only, so that a huge log does not mean a long wait."""
 _RIVALS = {"nextpage": DEFAULT, "The usual next pages": "markov", "The most popular pages": "popular"}
 
 Row = dict[str, Any]
@@ -39,7 +39,7 @@ class Trial(NamedTuple):
 
 def trial(sessions: Sessions, prefetch: Options | None) -> Trial | None:
     """None where there are too few clicks to tell."""
-    sessions = sessions[-_MOST_SESSIONS:]
+    sessions = sessions[sessions.offsets[:-1] >= len(sessions.page) - _MOST_VIEWS]
     earlier, later = split(sessions)
     if min(part.views - len(part) for part in (earlier, later)) < MIN_CASES:
         return None
