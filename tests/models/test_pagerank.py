@@ -64,3 +64,9 @@ def test_merging_equals_learning_at_once(first, second):
     )
     for page in "abcde":
         assert answer(merged, page) == answer(whole, page)
+
+
+def test_a_large_update_always_refits():
+    model = learn(["ab"], "pagerank", refit=10**6)
+    assert answer(model.update(sessions_of(["cd"] * 4999)), "c") == {}
+    assert answer(model.update(sessions_of(["cd"] * 5000)), "c") == {"d": 1}

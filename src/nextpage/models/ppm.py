@@ -101,7 +101,7 @@ class Ppm(Model):
         if self.options.spare_root:
             crowded &= rows["parent"] != ROOT
         rivals = np.random.default_rng([self.options.seed, self._views]).permutation(np.flatnonzero(crowded))
-        kept = ~crowded
+        kept: Mask = ~crowded
         kept[rivals] = places(rows[rivals]) < self.options.tc
         return kept
 

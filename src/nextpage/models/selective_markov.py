@@ -66,7 +66,8 @@ def _confident(rows: Records, level: float) -> Mask:
         for nth in (0, 1)
     )
     margin = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(first * (1 - first) / cases)
-    return np.greater(first - margin, second)
+    confident: Mask = first - margin > second
+    return confident
 
 
 def _by_error(clicks: Clicks, order: int) -> tuple[Records, Mask]:

@@ -13,6 +13,8 @@ from nextpage.models.base import Model, pieces, views_in
 from nextpage.models.options import Options, option
 from nextpage.sessions.sessions import offsets_of
 
+_BULK = 10_000  # An update of this many page views, such as a day's log, always refits.
+
 
 class Tabled(Model):
     """Predicts from `table`, in which a count is whatever the method scores a page by."""
@@ -69,6 +71,8 @@ class Refitted(Tabled):
     def _study(self, clicks: Clicks) -> None:
         super()._study(clicks)
         self._remember(Clicks._make(column.copy() for column in clicks))
+        if views_in(clicks) >= _BULK:
+            self._views_fitted = 0
 
     def _settle(self) -> None:
         if self._views > self._views_fitted * (1 + self.options.refit):
