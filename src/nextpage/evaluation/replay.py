@@ -12,8 +12,6 @@ from nextpage.counting.store import NONE
 from nextpage.models.base import Model, clicks_of, sequels
 from nextpage.sessions.sessions import Sessions
 
-_MOST_STEPS = 20_000
-
 
 class Replay(NamedTuple):
     """A row for each view whose sequel is known: another page was opened, or the session ended."""
@@ -53,16 +51,16 @@ def frozen(model: Model, sessions: Sessions, top: int = 10) -> Replay:
     return Replay(ranking, following, session, view, np.full(len(view), model.nodes), seconds)
 
 
-def online(model: Model, sessions: Sessions, top: int = 10) -> Replay:
+def online(model: Model, sessions: Sessions, top: int = 10, *, steps: int = 20_000) -> Replay:
     """Predict each session after learning those that were over when it began, then learn the rest.
 
-    A model may renumber its pages as it learns, so ids compare only within a row. Beyond 20,000 sessions,
+    A model may renumber its pages as it learns, so ids compare only within a row. Beyond `steps` sessions,
     several are predicted between updates.
     """
     began, over = sessions.time[sessions.offsets[:-1]], sessions.time[sessions.offsets[1:] - 1]
     by_end = np.argsort(over, kind="stable")
     finished = np.searchsorted(over[by_end], began) if sessions.time.any() else np.arange(len(sessions))
-    stride = max(1, -(-len(sessions) // _MOST_STEPS))
+    stride = max(1, -(-len(sessions) // steps))
     parts, learned = [frozen(model, sessions[:0], top)], 0
     with progress.task(f"Replaying with {model.name}", len(sessions)) as advance:
         for first in range(0, len(sessions), stride):

@@ -12,7 +12,7 @@ from nextpage.counting.store import NONE
 from nextpage.errors import NextpageError
 from nextpage.sessions.pages import Pages
 
-_SPELLINGS_KEPT = 50_000
+_SPELLINGS_KEPT, _LONGEST_KEPT = 50_000, 256
 _EXCLUDED = -2
 
 
@@ -75,7 +75,9 @@ class Lookup(dict[str, int]):
         if len(self) >= _SPELLINGS_KEPT:
             self.clear()
         key = url if url in self.pages.ids else self.pages.identity.key(url)
-        self[url] = page = _EXCLUDED if key is None else self.pages.ids.get(key, NONE)
+        page = _EXCLUDED if key is None else self.pages.ids.get(key, NONE)
+        if len(url) <= _LONGEST_KEPT:
+            self[url] = page
         return page
 
 
