@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -99,3 +100,8 @@ def test_error_pruning_keeps_states_that_beat_their_shorter_ones(log):
         return all(hits(state, state) > hits(state, state[start:]) for start in range(1, len(state)))
 
     check_states(log, earned, pruning="error")
+
+
+@pytest.mark.parametrize("name", ["wap", "pagerank", "ppm", "lrs", "dependency-graph", "selective-markov"])
+def test_an_empty_history_gets_the_usual_first_pages(name):
+    assert list(answer(learn(["ac", "ac", "bc", "bc", "bc"], name), "")) == ["b", "a"]

@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -6,9 +7,11 @@ from typer import Option
 from nextpage.cli import output
 from nextpage.cli.modelling import Assignments, options_of
 from nextpage.cli.reading import Logs, reads_logs
+from nextpage.errors import NextpageError
 from nextpage.sessions.settings import Settings
 
 if TYPE_CHECKING:
+    from nextpage.evaluation.curves import Chart
     from nextpage.evaluation.scores import Scores
 
 
@@ -28,11 +31,16 @@ def evaluate(
         Path | None,
         Option("-o", "--output", metavar="FILE", help="Write the table as CSV, JSON Lines or Parquet."),
     ] = None,
+    curves: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="Write curves as a picture (PNG, SVG, PDF) or as a table. Repeatable."),
+    ] = None,
 ) -> None:
     """Score models on later sessions that they have not seen."""
     import polars as pl
 
     from nextpage.evaluation import scores
+    from nextpage.evaluation.curves import charts
     from nextpage.evaluation.split import split
     from nextpage.models.catalog import choose
     from nextpage.prefetch.economy import economy
@@ -40,10 +48,14 @@ def evaluate(
     from nextpage.sessions.read import read
 
     chosen = choose(models or [], options_of(assignments))
+    writers = [_curve_writer(path) for path in curves or ()]
     sessions = read(logs, settings)
     results = [
         scores.evaluate(sessions, name, online=online, train=train, **options) for name, options in chosen
     ]
+    drawn = charts(sessions, results) if writers else []
+    for write in writers:
+        write(drawn)
     if out:
         output.save(pl.DataFrame([result.figures() for result in results]), out)
     if json:
@@ -58,6 +70,21 @@ def evaluate(
             figures = economy(best, split(sessions, train)[1], Options.of(settings.prefetch))
             output.say()
             output.table([f"prefetching with {best.name}", *figures.header[1:]], figures.rows())
+
+
+def _curve_writer(path: Path) -> "Callable[[list[Chart]], None]":
+    """Chosen before the work, so that a wrong name or a missing library is reported at once."""
+    from nextpage.evaluation.curves import as_table
+
+    if path.suffix.lower() in (".csv", ".jsonl", ".parquet"):
+        return lambda charts: output.save(as_table(charts), path)
+    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise NextpageError(
+            f"Cannot tell the format of {path}: end its name in .png, .svg, .pdf, .csv, .jsonl or .parquet."
+        )
+    from nextpage.evaluation.picture import draw
+
+    return lambda charts: draw(charts, path)
 
 
 def _cells(scores: "Scores") -> dict[str, str]:

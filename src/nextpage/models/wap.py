@@ -56,9 +56,7 @@ class Wap(Tabled):
 
     def _rank(self, page: Ids, starts: Positions, stops: Positions, ranking: Ranking) -> None:
         matches = np.empty(self.options.order, np.int32)
-        _rank_by_votes(
-            self.table.store, self.votes.store, page, starts, stops, self.options.alpha, matches, ranking
-        )
+        _rank_by_votes(self.votes.store, page, starts, stops, self.options.alpha, matches, ranking)
 
     def _merge(self, other: Self, ids: Ids) -> None:
         super()._merge(other, ids)
@@ -107,6 +105,8 @@ def _vote(count: float, m: float, support: int) -> float:
 def _cast(prefixes: Store, votes: Store, node: int, vote: float, order: int) -> None:
     """Add a vote for a node's page to each context that ends just above it."""
     above = prefixes.nodes[node].parent
+    if above == ENTRY:
+        add(votes, ENTRY, prefixes.nodes[node].page, vote)
     for length in range(1, order + 1):
         if above == ENTRY or vote == 0:
             break
@@ -122,19 +122,12 @@ def _cast(prefixes: Store, votes: Store, node: int, vote: float, order: int) -> 
 
 @hot_kernel
 def _rank_by_votes(
-    prefixes: Store,
-    votes: Store,
-    page: Ids,
-    starts: Positions,
-    stops: Positions,
-    alpha: float,
-    matches: Ids,
-    ranking: Ranking,
+    votes: Store, page: Ids, starts: Positions, stops: Positions, alpha: float, matches: Ids, ranking: Ranking
 ) -> None:
     for row in range(len(starts)):
         pages, scores = ranking.page[row], ranking.probability[row]
         if starts[row] == stops[row]:
-            rank_followers(prefixes, ENTRY, pages, scores)
+            rank_followers(votes, ENTRY, pages, scores)
         matched, total, weight = 0, 0.0, 1.0
         while matched < min(len(matches), stops[row] - starts[row]):
             matches[matched] = find(votes, page[stops[row] - matched - 1 : stops[row]])
