@@ -47,10 +47,11 @@ def application(supply: Supply) -> Starlette:
         history, _ = questions.one(request)
         if not history:
             raise Refusal("Name the page, as in /rules?page=/docs.")
-        wanted = supply.status.prefetching and not any(map(signed_in, request.headers.getlist("cookie")))
+        member = any(map(signed_in, request.headers.getlist("cookie")))
+        wanted = supply.status.prefetching and not member and request.headers.get("save-data") != "on"
         metrics.answered["rules"] += 1
         answer = supply.predictor.rules(history) if wanted else {}
-        return Response(orjson.dumps(answer), 200, {"Vary": "Cookie"}, speculation.MEDIA_TYPE)
+        return Response(orjson.dumps(answer), 200, {"Vary": "Cookie, Save-Data"}, speculation.MEDIA_TYPE)
 
     async def health(request: Request) -> Response:
         problems, model = supply.status.problems, supply.predictor.model

@@ -1,4 +1,4 @@
-"""Uvicorn's HTTP, with a limit that it lacks, and refusals that say why for what never reaches an endpoint."""
+"""Uvicorn's HTTP, with a limit on headers, and refusals that say why for what reaches no endpoint."""
 
 from http import HTTPStatus
 
