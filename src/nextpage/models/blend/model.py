@@ -1,7 +1,7 @@
 """`blend`, the default. No one context wins on every site, so it counts many and learns how to weigh them.
 
 `counts` keeps the contexts. For a history, `evidence` picks candidates and gives each a prior by plain
-back-off; `network` and `vectors` correct it; `scorer` takes a softmax over the candidates, any other page
+back-off, helped by `kin` where a link is new; `network` and `vectors` correct it; `scorer` takes a softmax over the candidates, any other page
 and leaving. The scorer trains on each click before that click is counted, so nothing leaks, and its
 probabilities are calibrated.
 """
@@ -20,6 +20,7 @@ from nextpage.counting.tree import Tree
 from nextpage.models.archive import Arrays
 from nextpage.models.base import Model, between, sequels, views_in
 from nextpage.models.blend import counts, scorer
+from nextpage.models.blend.kin import Kin
 from nextpage.models.blend.network import new_weights
 from nextpage.models.blend.vectors import Vectors
 from nextpage.models.options import Options, option
@@ -28,8 +29,9 @@ _LAG = 0.05
 """Counts trail training by this share of all views, as a model in use trails its site."""
 _LONGEST_LAG = 1 << 14
 _PRACTICE_PER_PAGE, _LEAST_PRACTICE, _MOST_PRACTICE = 80, 100_000, 400_000
-"""An update trains on this many views: its last ones, or a short first log several times over."""
-_MOST_ROUNDS = 4
+"""An update trains on at most this many views, its last."""
+_REHEARSED_VIEWS, _MOST_ROUNDS = 320_000, 3
+"""A short first log is gone through several times."""
 _PRUNED_TO = 0.9
 _CASES_A_THREAD = 2048
 
@@ -50,6 +52,7 @@ class Blend(Model):
         self._trained = 0
         self._weights = new_weights(self._random())
         self._vectors = Vectors.empty().covering(0, self._random())
+        self._kin = Kin.empty()
 
     @property
     def order(self) -> int:
@@ -69,15 +72,25 @@ class Blend(Model):
 
     def _rank(self, page: Ids, starts: Positions, stops: Positions, ranking: Ranking) -> None:
         scorer.answer(
-            self.tree.store, self._weights, self._vectors, len(self.pages), page, starts, stops, ranking
+            self.tree.store,
+            self._kin,
+            self._weights,
+            self._vectors,
+            len(self.pages),
+            page,
+            starts,
+            stops,
+            ranking,
         )
 
     def _study(self, clicks: Clicks) -> None:
         practice = min(max(_PRACTICE_PER_PAGE * len(self.pages), _LEAST_PRACTICE), _MOST_PRACTICE)
-        rounds = 1 if len(self.tree) else min(max(practice // max(1, views_in(clicks)), 1), _MOST_ROUNDS)
         recent = min(int(np.searchsorted(clicks.offsets, clicks.offsets[-1] - practice)), len(clicks.ended))
         if recent:
             super()._study(between(clicks, 0, recent))
+        rounds = (
+            1 if len(self.tree) else min(max(_REHEARSED_VIEWS // max(1, views_in(clicks)), 1), _MOST_ROUNDS)
+        )
         for rehearsals_left in reversed(range(rounds)):
             self._practise(between(clicks, recent, len(clicks.ended)))
             if rehearsals_left:  # Only the network carries over: all else would give away the answers.
@@ -94,7 +107,7 @@ class Blend(Model):
                 session, view, following = sequels(piece)
                 order = random.permutation(len(view))
                 cases = piece.page, piece.offsets[session[order]], view[order] + 1, following[order]
-                scorer.train(self.tree.store, self._weights, self._vectors, self._trained, *cases)
+                scorer.train(self.tree.store, self._kin, self._weights, self._vectors, self._trained, *cases)
                 self._trained += len(view)
                 self._learn(piece)
                 advance(stop - first)
@@ -111,7 +124,11 @@ class Blend(Model):
         if len(self.tree) > self.options.nodes:
             self._prune()
         if len(self.pages) > 2 * self.tree.store.nodes["width"][ROOT] + self.options.nodes // 10:
-            self._vectors = self._vectors._replace(row=self._vectors.row[self._forget_unused_pages()])
+            kept = self._forget_unused_pages()
+            self._vectors, self._kin = (
+                self._vectors._replace(row=self._vectors.row[kept]),
+                self._kin.take(kept),
+            )
 
     def _prune(self) -> None:
         self.tree.shrink(
@@ -126,17 +143,19 @@ class Blend(Model):
     def _cover_pages(self) -> None:
         if len(self._vectors.row) < len(self.pages) or not len(self._vectors.table):
             self._vectors = self._vectors.covering(len(self.pages), self._random())
+        if len(self._kin.order) < len(self.pages):
+            self._kin = self._kin.covering(self.pages.keys)
 
     def _random(self) -> np.random.Generator:
         """Seeded by the state, so that a loaded model goes on exactly as the saved one would have."""
         return np.random.default_rng((self.options.seed, self._trained))
 
     def _state(self) -> Arrays:
-        table, row = self._vectors
-        scorer = {"weights": self._weights, "vectors": table, "rows": row, "trained": np.array(self._trained)}
-        return super()._state() | scorer
+        network = {"weights": self._weights, "trained": np.array(self._trained)}
+        return super()._state() | network | self._vectors._asdict() | self._kin._asdict()
 
     def _restore(self, state: Arrays) -> None:
         super()._restore(state)
         self._weights, self._trained = state["weights"], int(state["trained"])
-        self._vectors = Vectors(state["vectors"], state["rows"])
+        self._vectors = Vectors(state["table"], state["row"])
+        self._kin = Kin(state["marks"], state["order"])

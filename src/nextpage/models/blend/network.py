@@ -1,4 +1,4 @@
-"""The network that corrects each outcome's prior: one hidden layer over the evidence, trained by Adam."""
+"""The network that corrects each outcome's prior: one hidden layer over the evidence, trained by AdamW."""
 
 import numpy as np
 
@@ -15,6 +15,7 @@ BATCH = 16
 _RATE = 0.005
 _WARM_UP, _SLOWING, _SLOWEST = 50, 2000, 30_000  # In steps. The rate never falls so far that learning stops.
 _HORIZON = 500
+_DECAY = np.float32(0.02)
 _ZERO = np.float32(0)
 
 
@@ -27,7 +28,7 @@ def new_weights(random: np.random.Generator) -> Singles:
 
 @hot_kernel
 def forward(weights: Singles, sheet: Sheet, hidden: Singles, scores: Singles) -> None:
-    """Score each column. `hidden` has a row for each, and a spare one at its end."""
+    """Score each column. `hidden` has a row of biases for each, and a spare one at its end."""
     shared, output = hidden[-1], weights[OUTPUT]
     for unit in range(len(shared)):
         shared[unit] = 0
@@ -35,7 +36,7 @@ def forward(weights: Singles, sheet: Sheet, hidden: Singles, scores: Singles) ->
     for column in range(len(scores)):
         units = hidden[column]
         for unit in range(len(units)):
-            units[unit] = shared[unit]
+            units[unit] += shared[unit]
         add_product(units, sheet.evidence[:, column], weights)
     for column in range(len(scores)):
         units, score = hidden[column], _ZERO
@@ -46,7 +47,7 @@ def forward(weights: Singles, sheet: Sheet, hidden: Singles, scores: Singles) ->
 
 @hot_kernel
 def backward(weights: Singles, sheet: Sheet, hidden: Singles, errors: Singles) -> None:
-    """Add one case to the gradient, given each score's error and `hidden` as `forward` left it."""
+    """Add one case to the gradient, given each score's error. `hidden` goes from values to slopes."""
     gradient, output, shared = weights[GRADIENT], weights[LIVE, OUTPUT], hidden[-1]
     for unit in range(len(shared)):
         shared[unit] = 0
@@ -77,5 +78,5 @@ def step(weights: Singles, steps: int) -> None:
             gradient[unit] = 0
             momentum[unit] += np.float32(0.1) * (slope - momentum[unit])
             square[unit] += recent * (slope * slope + np.float32(1e-8) - square[unit])
-            live[unit] -= rate * momentum[unit] / np.sqrt(square[unit])
+            live[unit] -= rate * (momentum[unit] / np.sqrt(square[unit]) + _DECAY * live[unit])
             average[unit] += follow * (live[unit] - average[unit])

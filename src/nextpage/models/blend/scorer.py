@@ -9,10 +9,11 @@ from nextpage.counting.contexts import Ids, Positions, Ranking, offer
 from nextpage.counting.store import NONE, Store
 from nextpage.models.blend.counts import MEMORY
 from nextpage.models.blend.evidence import gather
+from nextpage.models.blend.kin import Kin
 from nextpage.models.blend.lanes import LANES
 from nextpage.models.blend.network import AVERAGE, BATCH, LIVE, backward, forward, step
 from nextpage.models.blend.sheet import COLUMNS, EXIT, FIRST_PAGE, OTHER, Sheet, Singles, column_of, new_sheet
-from nextpage.models.blend.vectors import Vectors, add_affinities, adjust
+from nextpage.models.blend.vectors import Vectors, add_affinities, adjust, adjust_biases, set_biases
 
 _LARGEST_SCORE = np.float32(15)
 
@@ -31,10 +32,11 @@ def _new_work(pages: int) -> _Work:
 
 
 @hot_kernel
-def _weigh(store: Store, weights: Singles, vectors: Vectors, history: Ids, work: _Work) -> int:
+def _weigh(store: Store, kin: Kin, weights: Singles, vectors: Vectors, history: Ids, work: _Work) -> int:
     """Put in `work.chances` a softmax of prior and score, and give the number of outcomes."""
-    width = gather(store, history, work.sheet)
+    width = gather(store, kin, history, work.sheet)
     chances, total = work.chances[:width], np.float32(0)
+    set_biases(vectors, work.sheet.candidates, work.hidden[:width])
     forward(weights, work.sheet, work.hidden, chances)
     add_affinities(vectors, history, work.sheet.candidates, work.query, chances)
     for column in range(width):
@@ -48,13 +50,13 @@ def _weigh(store: Store, weights: Singles, vectors: Vectors, history: Ids, work:
 
 @kernel
 def answer(
-    store: Store, weights: Singles, vectors: Vectors, pages: int,
+    store: Store, kin: Kin, weights: Singles, vectors: Vectors, pages: int,
     page: Ids, starts: Positions, stops: Positions, ranking: Ranking,
 ) -> None:  # fmt: skip
     work = _new_work(pages)
     for case in range(len(starts)):
         history = page[max(starts[case], stops[case] - MEMORY) : stops[case]]
-        width, staying = _weigh(store, weights[AVERAGE], vectors, history, work), 0.0
+        width, staying = _weigh(store, kin, weights[AVERAGE], vectors, history, work), 0.0
         for column in range(OTHER, width):
             staying += work.chances[column]
         ranking.exit[case] = work.chances[EXIT]
@@ -65,16 +67,17 @@ def answer(
 
 @kernel
 def train(
-    store: Store, weights: Singles, vectors: Vectors, trained: int,
+    store: Store, kin: Kin, weights: Singles, vectors: Vectors, trained: int,
     page: Ids, starts: Positions, stops: Positions, following: Ids,
 ) -> None:  # fmt: skip
     """Learn from cases that the store has not counted yet. `trained` is the number of cases before them."""
     work = _new_work(len(vectors.row))
     for case in range(len(starts)):
         history = page[max(starts[case], stops[case] - MEMORY) : stops[case]]
-        errors = work.chances[: _weigh(store, weights[LIVE], vectors, history, work)]
+        errors = work.chances[: _weigh(store, kin, weights[LIVE], vectors, history, work)]
         errors[EXIT if following[case] == NONE else column_of(work.sheet, following[case])] -= 1
         backward(weights, work.sheet, work.hidden, errors)
+        adjust_biases(vectors, work.sheet.candidates, work.hidden[: len(errors)])
         adjust(vectors, history, work.sheet.candidates, work.query, errors, work.hidden[0])
         if (trained + case + 1) % BATCH == 0:
             step(weights, (trained + case + 1) // BATCH)

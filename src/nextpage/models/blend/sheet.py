@@ -19,7 +19,7 @@ CONTEXTS = 8
 LAST_1, LAST_2, LAST_3, BEFORE_LAST, RETURNED, CAME_FROM, SOON_AFTER, ANYWHERE = range(CONTEXTS)
 """The contexts of a history. Each has a row, for a candidate's share in it, and a fact, for its total."""
 
-ROWS = 26
+ROWS = 31
 (
     COUNT_1,  # How often it followed the current page,
     COUNT_2,  # and the last two.
@@ -33,6 +33,11 @@ ROWS = 26
     RECENCY,  # and how lately.
     TAKEN,  # How often this session went to it from the current page.
     PARENT,  # This session first came to the current page from it.
+    NEIGHBOUR,  # Its name sorts next to the current page's,
+    BESIDE,  # is in the same folder,
+    BELOW,  # in one further in,
+    ABOVE,  # or in one further out,
+    LIKE,  # or differs only in digits.
     IS_CURRENT,
     IS_PREVIOUS,
     IS_EXIT,
@@ -44,6 +49,9 @@ ROWS = 26
 FACTS = 15
 POSITION, REVISITS, REPEATS, WENT_BACK, FOLLOWERS_1, FOLLOWERS_2, CONSTANT = range(CONTEXTS, FACTS)
 """Facts hold for all columns alike."""
+
+PERCENT, PER_MILLE, YES = 100.0, 1000.0, 7.0
+"""Evidence is scaled so that its logarithm tells apart the values that matter."""
 
 _SEATS = 64
 _VACANT = -2

@@ -1,6 +1,7 @@
 """Learned page vectors: what the pages of a history together say of a candidate, where counts are too thin.
 
 A history's vector is the sum of its pages'. Its product with a candidate's adds to that candidate's score.
+Each candidate also biases the network's hidden layer, so that evidence can count differently page by page.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from nextpage.counting.contexts import Ids
 from nextpage.models.blend.lanes import LANES, add_product
 from nextpage.models.blend.sheet import FIRST_PAGE, Singles
 
-AS_CURRENT, AS_EARLIER, AS_NEXT = range(3)
+AS_CURRENT, AS_EARLIER, AS_NEXT, AS_BIAS = range(4)
 _EFFORT = LANES  # Kept after each vector: the fading sum of its squared gradients, which slows it (AdaGrad).
 _MOST = 1 << 14
 _PAGES_HEARD = 12
@@ -27,7 +28,7 @@ class Vectors(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Vectors":
-        return cls(np.zeros((0, AS_NEXT + 1, LANES + 1), np.float32), np.zeros(0, np.int32))
+        return cls(np.zeros((0, AS_BIAS + 1, LANES + 1), np.float32), np.zeros(0, np.int32))
 
     def covering(self, pages: int, random: np.random.Generator) -> "Vectors":
         """These vectors, with new ones for any pages that have none."""
@@ -35,8 +36,22 @@ class Vectors(NamedTuple):
         rows = FIRST_PAGE + np.arange(first, first + pages - len(self.row), dtype=np.int32) % _MOST
         more = max(0, rows.max(initial=FIRST_PAGE) + 1 - len(self.table))
         new = random.normal(0, 0.05, (more, *self.table.shape[1:])).astype(np.float32)
-        new[:, :, _EFFORT] = 0
+        new[:, :, _EFFORT] = new[:, AS_BIAS] = 0
         return Vectors(np.concatenate([self.table, new]), np.concatenate([self.row, rows]))
+
+
+@hot_kernel
+def set_biases(vectors: Vectors, candidates: Ids, hidden: Singles) -> None:
+    for column in range(len(hidden)):
+        bias, units = vectors.table[_row(vectors, candidates, column), AS_BIAS], hidden[column]
+        for lane in range(len(units)):
+            units[lane] = bias[lane]
+
+
+@hot_kernel
+def adjust_biases(vectors: Vectors, candidates: Ids, slopes: Singles) -> None:
+    for column in range(len(slopes)):
+        _nudge(vectors.table[_row(vectors, candidates, column), AS_BIAS], slopes[column], np.float32(1))
 
 
 @hot_kernel
