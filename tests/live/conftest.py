@@ -1,8 +1,7 @@
 import pytest
 
-import nextpage
+from benchmarks import kills
 from nextpage import simulation
-from nextpage.counting.store import ROOTS
 from nextpage.live.store import Store
 from nextpage.live.updating import read_first, update_stored
 from nextpage.models.catalog import kind_of
@@ -39,11 +38,9 @@ def counts(tmp_path):
     """A model's raw counts and exits, by the path of pages that each belongs to."""
 
     def of(model="site.model"):
-        model = nextpage.load(tmp_path / model) if isinstance(model, str) else model
-        rows = model.tree.rows()[["parent", "page", "count", "exits"]].tolist()
-        paths = [(root,) for root in range(ROOTS)]
-        for parent, page, _, _ in rows[ROOTS:]:
-            paths.append((*paths[parent], model.pages.keys[page]))
-        return {path: row[2:] for path, row in zip(paths, rows, strict=True) if any(row[2:])}
+        if not isinstance(model, str):
+            model.save(tmp_path / "counted.model")
+            model = "counted.model"
+        return kills.counts(tmp_path / model)
 
     return of

@@ -1,24 +1,14 @@
 import gzip
-import multiprocessing
 import os
-import random
 import resource
 import shutil
-import signal
-import socket
-import subprocess
-import time
-import urllib.request
 from datetime import UTC, datetime, timedelta
-from itertools import pairwise
 
 import pytest
 
 import nextpage
 from nextpage.live import recent, tail
 from nextpage.live.follower import Follower
-from nextpage.sessions.settings import Settings
-from tests.live.victim import follow
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:143.0) Gecko/20100101 Firefox/143.0"
 
@@ -200,86 +190,3 @@ def test_a_followed_model_is_refused_to_other_writers_and_a_missing_log_is_named
         Follower(log.parent / "site.model", ["typo"]),
     ):
         pass
-
-
-def test_killed_at_fifty_random_moments_it_ends_with_the_counts_of_an_undisturbed_run(log, lines, counts):
-    folder, chance = log.parent, random.Random(7)
-    for path in list(folder.glob("site.model*")):
-        shutil.copy(path, path.with_name(path.name.replace("site", "calm")))
-    # Children of one server that has done the imports, or starting them would take a minute.
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tests.live.victim"])
-    data = b"".join(lines[900:])
-    cuts = [0, *sorted(chance.sample(range(len(data)), 49)), len(data)]
-    with Follower(folder / "calm.model", [log]) as calm:
-        for start, stop in pairwise(cuts):
-            append(log, data[start:stop])
-            began = time.monotonic()
-            drain(calm)
-            calm.save()
-            ready = context.Event()
-            victim = context.Process(target=follow, args=(folder / "site.model", log, ready))
-            busy_for = time.monotonic() - began
-            victim.start()
-            assert ready.wait(60)
-            time.sleep(chance.uniform(0, 3 * busy_for))
-            os.kill(victim.pid, signal.SIGKILL)
-            victim.join()
-            assert victim.exitcode == -signal.SIGKILL
-        append(log, LATER)
-        drain(calm)
-    with Follower(folder / "site.model", [log]) as follower:
-        drain(follower)
-        follower.save()
-        assert follower.stats.lines < len(lines) - 900
-    assert counts() == counts(calm.model)
-    assert len([path for path in folder.iterdir() if "site.model" in path.name]) == 4  # With two locks.
-
-
-def test_a_new_link_becomes_the_top_prediction_while_nginx_writes_and_rotates(tmp_path, learn, program):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    temporary = "".join(
-        f"{kind}_temp_path .;" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
-    )
-    (tmp_path / "nginx.conf").write_text(
-        f"daemon off; master_process off; pid nginx.pid; events {{}} http {{ {temporary}"
-        "access_log access.log;"
-        f"server {{ listen 127.0.0.1:{port}; return 200 hello; }} }}"
-    )
-    opener, log = urllib.request.build_opener(urllib.request.ProxyHandler({})), tmp_path / "access.log"
-
-    def visit(who, *urls):
-        headers = {"User-Agent": f"{BROWSER} {who}"}
-        for url in urls:
-            opener.open(urllib.request.Request(f"http://127.0.0.1:{port}{url}", headers=headers)).close()
-            headers["Referer"] = f"http://127.0.0.1:{port}{url}"
-
-    def eventually(condition):
-        deadline = time.monotonic() + 60
-        while not condition():
-            assert time.monotonic() < deadline
-            time.sleep(0.1)
-
-    nginx = subprocess.Popen([program("nginx"), "-p", tmp_path, "-c", "nginx.conf", "-e", "error.log"])
-    try:
-        eventually((tmp_path / "nginx.pid").exists)
-        for who in range(8):
-            visit(who, "/", "/old")
-        eventually(lambda: log.read_text().count("\n") == 16)
-        learn("access.log")
-        with Follower(tmp_path / "site.model", [log], Settings()) as follower:
-            for who in range(8, 20):
-                visit(who, "/", "/new")
-                if who == 12:
-                    log.rename(tmp_path / "access.log.1")
-                if who == 14:
-                    nginx.send_signal(signal.SIGUSR1)
-                    eventually(log.exists)
-                follower.step()
-            eventually(lambda: not follower.step() and follower.stats.clicks == 12)
-            assert follower.model.predict(["/"]) == [("/new", 0.6), ("/old", 0.4)]
-    finally:
-        nginx.terminate()
-        nginx.wait()

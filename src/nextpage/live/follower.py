@@ -63,7 +63,8 @@ class Follower:
         self.version = 0
         """Rises whenever `model` has changed."""
         self.saved_at: float | None = None
-        self._problems: dict[str, str] = {}
+        self.problems: dict[str, str] = {}
+        """By log, and under "" for the snapshot. What is said of a log may quote it."""
         self._unsaved = self._midway = False
 
     def __enter__(self) -> Self:
@@ -84,7 +85,7 @@ class Follower:
     @property
     def problem(self) -> str | None:
         """What is wrong at present, with the snapshot or with a log."""
-        return " ".join(list(self._problems.values())) or None
+        return " ".join(list(self.problems.values())) or None
 
     def step(self) -> bool:
         """Read some new lines and learn what is ripe. True if there were any, so that more may be waiting."""
@@ -93,7 +94,7 @@ class Follower:
         found = list(filter(None, map(self._next, self._logs)))
         if found:
             self._last_line = time.monotonic()
-        elif not self._problems:
+        elif not self.problems:
             memory.marks.caught_up_at = started
         idle = time.monotonic() - self._last_line
         if found or memory.is_due(idle):
@@ -116,9 +117,9 @@ class Follower:
             try:
                 self._store.save(self.model, self._memory)
             except NextpageError as error:
-                self._problems[""] = str(error)
+                self.problems[""] = str(error)
                 raise
-            self._problems.pop("", None)
+            self.problems.pop("", None)
             self._unsaved, self.saved_at = False, time.time()
 
     def _next(self, log: str) -> tuple[Batch, bool] | None:
@@ -128,10 +129,10 @@ class Follower:
             if not (found or tail.exists()):
                 raise NextpageError(f"Cannot follow {log}: it is gone.")
         except NextpageError as error:
-            if self._problems.get(log) != str(error):
+            if self.problems.get(log) != str(error):
                 logging.getLogger("nextpage").warning(str(error))
-            self._problems[log] = str(error)
+            self.problems[log] = str(error)
             return None
-        if found or self._problems.get(log, "").endswith("it is gone."):
-            self._problems.pop(log, None)
+        if found or self.problems.get(log, "").endswith("it is gone."):
+            self.problems.pop(log, None)
         return found

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nextpage.live import recent
 from nextpage.live.positions import Positions
@@ -30,7 +31,7 @@ from nextpage.sessions.trails import SECOND, arrange
 from nextpage.sessions.visitors import identify
 
 _SURVEY_ROWS = 5_000
-_TRIM_ROWS, _TRIM_TIME = 20_000, DAY // 24
+_TRIM_ROWS, _TRIM_TIME = 50_000, DAY // 24
 _EPOCH_TIME, _EPOCH_VISITORS = 7 * DAY, 2_000
 _NOTHING_HELD = pl.DataFrame(schema={"order": pl.Int64, "wake": pl.Int64})
 
@@ -68,7 +69,7 @@ class Memory:
         """For a model that came without its memory: it has learned everything up to its last request."""
         rules = pages.identity.to_json()
         del rules["tidy"]
-        last = int(pages.facts["last_seen"].max(initial=0))
+        last = _latest(pages.facts["last_seen"], 0)  # In whole milliseconds.
         return cls(Settings().but(**rules), seen=Seen(until=last + 999) if last else Seen())
 
     def configure(self, given: Settings, pages: Pages) -> None:
@@ -133,22 +134,18 @@ class Memory:
         rows, evidence, audit = batches
         self._gather(evidence)
         self._count_on(rows, evidence.end)
+        if check and (len(self.seen.marks) or self.seen.until > 0):
+            rows = rows.filter(~self.seen.holds(rows))
+        self.seen.add(rows)
         rows, crowds = without_crowds([self._keyed(identify(rows, self.evidence, self.settings))])
         audit += crowds
-        if check and (self.rows is not None or self.seen.until > 0):
-            again = self.seen.holds(rows)
-            rows = rows.filter(~again)
-        self.seen.add(rows)
         self.marks.untrimmed += len(rows)
         return rows, audit
 
     def _count_on(self, rows: pl.DataFrame, end: int) -> None:
-        marks, soon = self.marks, int(time.time() * SECOND) + DAY
+        marks = self.marks
         marks.batches = max(marks.batches, (int(rows["order"].to_numpy().max(initial=0)) >> 32) + 1)
-        times = np.append(rows["time"].drop_nulls().to_numpy(), end)
-        if (marks.clock or np.median(times)) < soon:
-            times = times[times < soon]  # A line with a wild date must not end every session from now on.
-        marks.clock = int(times.max(initial=marks.clock))
+        marks.clock = _latest(np.append(rows["time"].drop_nulls().to_numpy(), end), marks.clock)
 
     def _keyed(self, rows: pl.DataFrame) -> pl.DataFrame:
         secret = np.uint64(self.marks.secret)
@@ -198,3 +195,11 @@ class Memory:
     @property
     def _timeout(self) -> int:
         return round(self.settings.timeout * 60 * SECOND)
+
+
+def _latest(times: NDArray[np.int64], so_far: int) -> int:
+    """The latest time. One line dated far ahead must not end every session from now on."""
+    soon = int(time.time() * SECOND) + DAY
+    if len(times) and (so_far or np.median(times)) < soon:
+        times = times[times < soon]
+    return int(times.max(initial=so_far))

@@ -1,5 +1,6 @@
 """Which requests have been read before, in whatever file or format they come again."""
 
+import logging
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,6 +28,7 @@ class Seen:
     """Up to this time everything counts as seen: the model learned it, but no marks were kept."""
 
     def add(self, rows: pl.DataFrame) -> None:
+        """Take rows as `reduce` gives them."""
         marks = _marks(rows).filter(rows["role"] <= Role.PROBE, rows["time"].is_not_null())
         self.marks = pl.concat([self.marks, marks])
         if len(self.marks) > (LATEST + SAMPLE) * 1.1 or self.marks.n_chunks() > 100:
@@ -47,7 +49,13 @@ class Seen:
             )
             again = 2 * np.bincount(batch, sampled & known) > np.bincount(batch, sampled)
             known = known | (old & again[batch])
-        return np.logical_and(timed, known | (time <= self.until))
+        doubted = timed & (time <= self.until) & ~known
+        if views := np.count_nonzero(doubted & (rows["role"].to_numpy() == Role.VIEW)):
+            logging.getLogger("nextpage").info(
+                f"Skipped {views:,} requests for pages that are no newer than the model, which has no record "
+                "of single requests from that time."
+            )
+        return (timed & known) | doubted
 
     def _thin(self) -> None:
         mark, time = self.marks["mark"].to_numpy(), self.marks["time"].to_numpy()
@@ -60,8 +68,9 @@ class Seen:
 
 
 def _marks(rows: pl.DataFrame) -> pl.DataFrame:
-    when = rows["time"].fill_null(0).to_numpy().view(np.uint64)
-    what = combine(encode(rows["url"]).hashes(), rows["status"].fill_null(0).to_numpy().astype(np.uint64))
-    return pl.DataFrame(
-        {"mark": mix(combine(combine(rows["visitor"].to_numpy(), when), what)), "time": rows["time"]}
-    )
+    """One hash for each of the rows that `reduce` gives: who asked for what, when, and with what result."""
+    mark = encode(rows["url"]).hashes()
+    for name in ("time", "status", "address", "agent", "id", "session"):
+        mark = combine(mark, rows[name].fill_null(0).to_numpy().astype(np.uint64))
+    mark += encode(rows["forwarded"]).hashes()
+    return pl.DataFrame({"mark": mix(mark), "time": rows["time"]})

@@ -71,7 +71,9 @@ class Store:
         own = self._memory_of(self.path)
         saved = [own] if own.exists() else self.path.parent.glob(f"*{''.join(own.suffixes[-2:])}")
         if not (memory := next(filter(None, map(_read, saved)), None)):
-            _log.info(f"{self.name} has no usable .state file, so requests up to its last one are skipped.")
+            _log.info(
+                f"{self.name} has no usable .state file, so it goes on from the time of its last request."
+            )
             memory = Memory.guess(model.pages)
         memory.configure(settings, model.pages)
         return model, memory

@@ -93,9 +93,7 @@ def _unread(sources: Sequence[str], memory: Memory, *, first_time: bool = False)
                     for number, block in enumerate(blocks(content, BLOCK)):
                         yield format.parse(block, f"{log.file.path}:{number}:")
                         format = format.after(block)
-        plan = (
-            plan if first_time else whole
-        )  # The first time, the reader accounts for copies among the files.
+        plan = plan if first_time else whole  # At first, the reader accounts for files that are copies.
         with progress.task("Reading", plan.size) as advance:
             yield from plan.batches(range(len(plan.logs)), advance)
 

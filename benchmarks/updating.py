@@ -1,0 +1,104 @@
+"""Learning a real log in daily pieces against learning it whole, and following an endless simulated one.
+
+Set NEXTPAGE_EVENTS=10000000 to see the memory level off, which takes some minutes.
+"""
+
+import gzip
+import os
+import tempfile
+import time
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+import nextpage
+from benchmarks.common import NEXTPAGE, process_seconds, table
+from benchmarks.kills import counts
+from nextpage.live.follower import Follower
+from nextpage.sessions.settings import Settings
+
+OVERLAP = 2_000
+EVENTS = int(os.environ.get("NEXTPAGE_EVENTS", 500_000))
+_AT_ONCE = 20_000
+
+
+def run(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [_in_pieces(data, Path(folder), *options) for options in (("--keep", "behaviour"), ())]
+        table(["NASA, a day at a time", "Counts", "Differing from the whole"], rows)
+        table(
+            ["Events followed", "Memory, MiB", "Pages", "State, MiB", "Events a second"],
+            _endless(Path(folder)),
+        )
+
+
+def _in_pieces(data: Path, folder: Path, *options: str) -> list[str]:
+    whole = data / "logs" / "nasa-1995-07.log.gz"
+    process_seconds(*NEXTPAGE, "learn", whole, "-o", folder / "whole.model", *options, runs=1)
+    (folder / "daily.model").unlink(missing_ok=True)
+    overlap: list[bytes] = []
+    with gzip.open(whole) as lines:
+        for _, day in groupby(lines, lambda line: line.partition(b"[")[2][:2]):
+            (folder / "day.log").write_bytes(b"".join(piece := [*overlap, *day]))
+            process_seconds(
+                *NEXTPAGE,
+                "learn",
+                folder / "day.log",
+                "-o",
+                folder / "daily.model",
+                "--update",
+                *options,
+                runs=1,
+            )
+            overlap = piece[-OVERLAP:]
+    ours, theirs = counts(folder / "daily.model"), counts(folder / "whole.model")
+    apart = sum(np.abs(np.subtract(ours.get(path, 0), theirs.get(path, 0))).sum() for path in ours | theirs)
+    total = sum(map(sum, theirs.values()))
+    return [
+        "Behavioural rules " + ("off" if options else "on"),
+        f"{total:,.0f}",
+        f"{apart:,.0f} ({apart / total:.2%})",
+    ]
+
+
+def _endless(folder: Path) -> list[list[str]]:
+    """Every visitor is new, and goes from the home page to two that nobody has seen."""
+    model, log, rows = folder / "live.model", folder / "access.log", []
+    nextpage.learn(nextpage.Sessions.from_lists([["/", "/docs"]])).save(model)
+    log.touch()
+    with Follower(model, [log], Settings()) as follower:
+        started = time.perf_counter()
+        for done in range(_AT_ONCE, EVENTS + 1, _AT_ONCE):
+            log.replace(folder / "access.log.1")
+            _events(done - _AT_ONCE).write_csv(log, include_header=False, quote_style="never")
+            while follower.step():
+                pass
+            if done % (EVENTS // 10) < _AT_ONCE:
+                follower.save()
+                resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+                state = next(folder.glob("live.model.*.state")).stat().st_size
+                figures = (
+                    done,
+                    resident >> 20,
+                    len(follower.model.pages),
+                    state >> 20,
+                    done / (time.perf_counter() - started),
+                )
+                rows.append([f"{figure:,.0f}" for figure in figures])
+    return rows
+
+
+def _events(first: int) -> pl.DataFrame:
+    number = pl.int_range(first, first + _AT_ONCE)
+    visitor, turn = number // 5, number % 5
+    stamp = pl.from_epoch(1_772_409_600 + visitor // 4 + turn * 9).dt.strftime("%d/%b/%Y:%H:%M:%S +0000")
+    urls = ("/", "/site.css", "/page/{}", "/picture/{}.jpg", "/page/{}/more")
+    referrers = ("-", "https://shop.example/", "https://shop.example/", *["https://shop.example/page/{}"] * 2)
+    url, referrer = (
+        pl.lit(pl.Series(texts)).gather(turn).str.replace("{}", visitor.cast(pl.String), literal=True)
+        for texts in (urls, referrers)
+    )
+    line = 'client{}.example - - [{}] "GET {} HTTP/1.1" 200 900 "{}" "Mozilla/5.0 Firefox/{}"'
+    return pl.select(pl.format(line, visitor, stamp, url, referrer, visitor))
