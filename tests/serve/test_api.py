@@ -1,6 +1,9 @@
 import json
 import re
+import signal
 import socket
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import pytest
@@ -51,6 +54,21 @@ def test_the_answer_is_the_librarys_less_what_is_private(service, model, history
     expected = {"predictions": public[:2], "exit_probability": model.exit_probability(history)}
     assert service.get(f"/predict?{query(history, top=2)}").json == expected
     assert batch(service, [history] * 40, top=2).json == {"answers": [expected] * 40}
+
+
+def test_requests_at_once_each_get_their_own_answer(service):
+    pages = "/", "/docs", "/blog", "/shared"
+    paths = [f"/predict?{query([one, other], top=top)}" for one in pages for other in pages for top in (1, 4)]
+    with ExitStack() as stack:
+        lines = [stack.enter_context(closing(HTTPConnection("127.0.0.1", service.port))) for _ in paths]
+        service.process.send_signal(signal.SIGSTOP)  # So that they do arrive together.
+        try:
+            for line, path in zip(lines, paths, strict=True):
+                line.request("GET", path)
+        finally:
+            service.process.send_signal(signal.SIGCONT)
+        together = [line.getresponse().read().decode() for line in lines]
+    assert together == [service.get(path).text for path in paths]
 
 
 def test_public_pages_move_up_into_the_places_of_private_ones(service, model):

@@ -39,7 +39,7 @@ class Model(ABC):
         self.notes: dict[str, Any] = {}
         """Saved with the model, for whoever keeps it up to date."""
         self.tree = Tree()
-        self._use(Pages())
+        self.use(Pages())
 
     # What users call.
 
@@ -51,15 +51,15 @@ class Model(ABC):
 
     def predict(self, history: Sequence[str], top: int = 3) -> list[Prediction]:
         """The likeliest next pages, best first. A probability supposes that some page is opened."""
-        ranking = self.rank(*self._lookup.encode((history,)), top)
+        ranking = self._ranking(*self._lookup.encode((history,)), top)
         return named(self.pages.urls, ranking.page[0], ranking.probability[0])
 
     def predict_many(self, histories: Iterable[Sequence[str]], top: int = 3) -> Predictions:
-        return Predictions(self.pages.urls, self.rank(*self._lookup.encode(list(histories)), top))
+        return Predictions(self.pages.urls, self._ranking(*self._lookup.encode(list(histories)), top))
 
     def exit_probability(self, history: Sequence[str]) -> float:
         """The chance that the visitor opens no further page."""
-        return float(self.rank(*self._lookup.encode((history,)), 1).exit[0])
+        return float(self._ranking(*self._lookup.encode((history,)), 1).exit[0])
 
     def knows(self, url: str) -> bool:
         return self._lookup[url] >= 0
@@ -72,8 +72,7 @@ class Model(ABC):
             )
         if (other.name, other.options) != (self.name, self.options):
             raise NextpageError("Only models with the same name and options can merge.")
-        self._lookup.clear()
-        self._merge(other, self.pages.absorb(other.pages))
+        self._merge(other, self._absorb(other.pages))
         self._settle()
         return self
 
@@ -97,8 +96,7 @@ class Model(ABC):
             raise NextpageError("A model learns from Sessions: use nextpage.read or Sessions.from_lists.")
         if sessions.pages is self.pages:
             return sessions
-        self._lookup.clear()
-        return replace(sessions, pages=self.pages, page=self.pages.absorb(sessions.pages)[sessions.page])
+        return replace(sessions, pages=self.pages, page=self._absorb(sessions.pages)[sessions.page])
 
     def count(self, sessions: Sessions) -> Self:
         """As `update`, but skip any training: for old sessions, or a part that will be merged."""
@@ -107,12 +105,21 @@ class Model(ABC):
         self._settle()
         return self
 
+    def use(self, pages: Pages) -> None:
+        """Take this table for the names of the page ids."""
+        self.pages = pages
+        self._lookup = Lookup(pages)
+
     def encode(self, history: Sequence[str]) -> Ids:
         page, _, (stop,) = self._lookup.encode((history,))
         return page[:stop]
 
     def rank(self, page: Ids, starts: Positions, stops: Positions, top: int) -> Ranking:
         """Predict for each history `page[starts[i]:stops[i]]`, in which NONE is an unknown page."""
+        bounds = np.ascontiguousarray(starts, np.int64), np.ascontiguousarray(stops, np.int64)
+        return self._ranking(np.ascontiguousarray(page, np.int32), *bounds, top)
+
+    def _ranking(self, page: Ids, starts: Positions, stops: Positions, top: int) -> Ranking:
         if not ((type(top) is int or isinstance(top, Integral)) and 1 <= top <= MAX_TOP):
             raise NextpageError(f"top must be a whole number from 1 to {MAX_TOP:,}, not {top!r}.")
         shape = len(starts), top
@@ -132,7 +139,7 @@ class Model(ABC):
     def restore(cls, header: dict[str, Any], pages: Pages, state: Arrays) -> Self:
         model = cls(**header["options"])
         model.notes = header["notes"]
-        model._use(pages)
+        model.use(pages)
         model._restore(state)
         return model
 
@@ -172,17 +179,18 @@ class Model(ABC):
     def _restore(self, state: Arrays) -> None:
         self.tree = Tree.from_rows(state["tree"])
 
+    def _absorb(self, pages: Pages) -> Ids:
+        ids = self.pages.absorb(pages)
+        self.use(self.pages)
+        return ids
+
     def _forget_unused_pages(self) -> Ids:
         """Drop the pages that pruning has left out of the tree, and give the old ids of those that stay."""
         rows = self.tree.rows()
         kept, rows["page"][ROOTS:] = np.unique(rows["page"][ROOTS:], return_inverse=True)
         self.tree = Tree.from_rows(rows)
-        self._use(self.pages.take(kept))
+        self.use(self.pages.take(kept))
         return kept
-
-    def _use(self, pages: Pages) -> None:
-        self.pages = pages
-        self._lookup = Lookup(pages)
 
 
 def views_in(clicks: Clicks) -> int:

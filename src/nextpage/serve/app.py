@@ -16,30 +16,30 @@ from nextpage.errors import NextpageError
 from nextpage.prefetch import speculation
 from nextpage.serve import openapi, questions
 from nextpage.serve.metrics import Metrics
+from nextpage.serve.pool import Pool
 from nextpage.serve.questions import Refusal
 from nextpage.serve.supply import Supply
 
-_HISTORIES_A_TURN = 16
+_HISTORIES_A_TURN = 32
 
 
 def application(supply: Supply) -> Starlette:
-    metrics, description = Metrics(supply), openapi.description()
+    pool, metrics, description = Pool(supply), Metrics(supply), openapi.description()
     signed_in = re.compile(speculation.signed_in(supply.job.options.cookies), re.IGNORECASE).search
 
     async def predict(request: Request) -> Response:
         if request.method == "POST":
             return await batch(request)
-        answer = supply.predictor.predict(*questions.one(request))
+        answer = await pool.ask(*questions.one(request))
         metrics.answered["predict"] += 1
         return _json(answer)
 
     async def batch(request: Request) -> Response:
         histories, top = await questions.many(request)
         predictor, answers = supply.predictor, []
-        for number, history in enumerate(histories, 1):
-            answers.append(predictor.predict(history, top))
-            if number % _HISTORIES_A_TURN == 0:
-                await asyncio.sleep(0)  # Other requests need not wait for a long batch.
+        for first in range(0, len(histories), _HISTORIES_A_TURN):
+            answers += predictor.predict(histories[first : first + _HISTORIES_A_TURN], top)
+            await asyncio.sleep(0)  # Other requests need not wait for a long batch.
         metrics.answered["batch"] += len(answers)
         return _json({"answers": answers})
 

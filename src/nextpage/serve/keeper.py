@@ -111,8 +111,7 @@ class Keeper:
         if prefetching := not (self._job.export and layout.is_off(self._job.export)):
             self._chores["export"].attend(self._version)
         problems = {part: chore.problem for part, chore in self._chores.items() if chore.problem}
-        if follower and follower.problem not in (None, problems.get("snapshot")):
-            # Its own message may quote the log.
+        if follower and follower.problems.keys() & self._job.logs:  # Its own message may quote the log.
             problems["log"] = "A log is gone or cannot be read: the service's own output says which."
         status = Status(problems, follower and _learning(follower), prefetching)
         if status != self._status:

@@ -20,22 +20,25 @@ class Predictor:
 
     def __init__(self, model: Model, options: Options) -> None:
         self.model = copy(model)
-        self.model._use(_public(model.pages, options.deny))
+        self.model.use(_public(model.pages, options.deny))
         self._planner = Planner(self.model, options)
 
-    def predict(self, history: Sequence[str], top: int) -> dict[str, Any]:
-        urls, asked = self.model.pages.urls, top
-        while True:
-            ranking = self.model.predict_many((history,), asked).ranking
-            pages = ranking.page.tolist()[0]
+    def predict(self, histories: Sequence[Sequence[str]], top: int, asked: int = 0) -> list[dict[str, Any]]:
+        urls, asked, answers = self.model.pages.urls, asked or top, []
+        ranking = self.model.predict_many(histories, asked).ranking
+        for history, pages, probabilities, exit in zip(
+            histories, *(c.tolist() for c in ranking), strict=True
+        ):
             shown = [
                 {"page": urls[page], "probability": probability}
-                for page, probability in zip(pages, ranking.probability.tolist()[0], strict=True)
+                for page, probability in zip(pages, probabilities, strict=True)
                 if page != NONE and urls[page] != _HIDDEN
             ]
-            if len(shown) >= top or pages[-1] == NONE or asked == MAX_TOP:
-                return {"predictions": shown[:top], "exit_probability": ranking.exit.item()}
-            asked = min(4 * asked, MAX_TOP)  # Hidden pages took some of the places.
+            if len(shown) < top and pages[-1] != NONE and asked < MAX_TOP:  # Hidden pages took some places.
+                answers += self.predict([history], top, min(4 * asked, MAX_TOP))
+            else:
+                answers.append({"predictions": shown[:top], "exit_probability": exit})
+        return answers
 
     def rules(self, history: Sequence[str]) -> dict[str, Any]:
         """Speculation Rules for the last page of a history. A page alone stands for any way to reach it."""

@@ -80,7 +80,7 @@ class Supply:
         while True:
             match message := pickle.load(messages):
                 case Predictor():
-                    message.predict(["/"], 1)  # Loads the kernels, before a request has to wait for them.
+                    message.predict([["/"]], 1)  # Loads the kernels, before a request has to wait for them.
                     self.predictor, self.updated_at = message, time.time()
                     self._ready.set()
                 case Status():
