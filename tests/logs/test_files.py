@@ -104,6 +104,10 @@ def test_a_copy_that_ends_in_half_a_line_still_counts_once(parse):
     assert sorted(urls(parse(lines(0, 4)[:-60], lines(1, 5)))) == ["/0", "/1", "/2", "/3", "/4"]
 
 
+def test_a_banner_does_not_hide_an_overlap(parse):
+    assert len(urls(parse("turned over\n" + lines(0, 4), "turned over\n" + lines(2, 6)))) == 6
+
+
 def test_lines_that_only_happen_to_be_alike_are_kept(parse):
     assert len(urls(parse(line() * 3))) == 3
     assert len(urls(parse(lines(0, 5), lines(2, 3) + lines(7, 9)))) == 8

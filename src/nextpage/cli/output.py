@@ -66,22 +66,22 @@ def json_lines(records: Iterable[Mapping[str, object]]) -> None:
         print(json.dumps(record, allow_nan=False))
 
 
-def save(frame: "pl.DataFrame", path: Path) -> None:
-    """Write a table in the format that the file's extension names."""
+def save(frame: "pl.DataFrame | pl.LazyFrame", path: Path, rows: int | None = None) -> None:
+    """Write a table in the format that the file's extension names. Give the `rows` of a lazy one."""
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".jsonl", ".ndjson", ".parquet"):
         raise NextpageError(f"Cannot tell the format of {path}: end its name in .csv, .jsonl or .parquet.")
     with replacing(path) as file:
         if suffix == ".csv":
-            _for_spreadsheets(frame).write_csv(file)
+            _for_spreadsheets(frame.lazy()).sink_csv(file)
         elif suffix == ".parquet":
-            frame.write_parquet(file)
+            frame.lazy().sink_parquet(file)
         else:
-            frame.write_ndjson(file)
-    note(f"Wrote {frame.height:,} rows to {path}.")
+            frame.lazy().sink_ndjson(file)
+    note(f"Wrote {rows or frame.lazy().collect().height:,} rows to {path}.")
 
 
-def _for_spreadsheets(frame: "pl.DataFrame") -> "pl.DataFrame":
+def _for_spreadsheets(frame: "pl.LazyFrame") -> "pl.LazyFrame":
     """Join lists of pages with spaces, and keep text that looks like a formula from being run as one."""
     import polars as pl
 

@@ -36,6 +36,9 @@ class Delimited(Parser):
             cells = cells.select(pl.when(~pl.int_range(pl.len()).is_in(titles.implode())).then(pl.all()))
         return cells.with_columns(skip)
 
+    def fits(self, line: str) -> bool:
+        return super().fits(line) and line not in self.top
+
     def is_header(self, lines: pl.Series) -> pl.Series:
         return lines.is_in(list(self.top))
 

@@ -46,6 +46,10 @@ class Format:
         sections = [(parser, part) for parser, part in self.parser.sections(data) if part]
         return Batch.join([replace(self, parser=parser)._batch(Lines(part)) for parser, part in sections])
 
+    def fits(self, line: str) -> bool:
+        """Whether a line looks like a request, and not like a header or banner that any file might have."""
+        return self.parser is not None and self.parser.fits(self.wrapper.peel(line) or line)
+
     def after(self, data: bytes) -> Self:
         """The format of what follows these lines, since a W3C log can change its columns."""
         return replace(self, parser=self.parser.sections(data)[-1][0]) if self.parser else self
@@ -140,8 +144,7 @@ def _by_line(lines: list[str], layout: Layout, source: str, besides: Format | No
         inner = [peeled for line in lines if (peeled := wrapper.peel(line))]
         parsers = [pasted(layout.format)] if layout.format else []
         fits: Iterator[tuple[Parser, int]] = (
-            (parser, sum(map(bool, map(parser.pattern.match, inner))))
-            for parser in [*parsers, *map(template, KNOWN.values())]
+            (parser, sum(map(parser.fits, inner))) for parser in [*parsers, *map(template, KNOWN.values())]
         )
         if sample := objects(inner):
             try:

@@ -17,6 +17,9 @@ class Parser:
         """A row for each line and a column for each of `fields.names`, null where the line does not fit."""
         raise NotImplementedError
 
+    def fits(self, line: str) -> bool:
+        return bool(line.strip(" \t,;")) and not line.startswith("#")
+
     def is_header(self, lines: pl.Series) -> pl.Series:
         return lines.str.starts_with("#")
 

@@ -20,7 +20,6 @@ from nextpage.files import PathLike
 from nextpage.logs import documents
 from nextpage.logs.batch import Batch as Batch
 from nextpage.logs.batch import Tally as Tally
-from nextpage.logs.delimited import Delimited
 from nextpage.logs.formats import Format, recognise
 from nextpage.logs.layout import Layout as Layout
 from nextpage.logs.overlap import Overlaps
@@ -56,7 +55,7 @@ class Log:
     format: Format | str
     """A line format, or a kind of document."""
     beginning: bytes = b""
-    """The first line below any header, by which overlaps are found."""
+    """The first line that holds a request, by which overlaps are found."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +74,9 @@ class Plan:
         problems = [look for look in looks if isinstance(look, str)]
         if any(log.format != Format(None) for log in logs):
             # Beside real logs, a stray text file is more likely than a list of sessions.
-            stray = [log for log in logs if log.format == Format(None) and not log.file.named]
-            problems += [f"{log.file.name} is no log." for log in stray]
-            logs = [log for log in logs if log not in stray]
+            stray = {log.file for log in logs if log.format == Format(None) and not log.file.named}
+            problems += sorted(f"{file.name} is no log." for file in stray)
+            logs = [log for log in logs if log.file not in stray]
         if not logs:
             raise NextpageError(problems[0] if problems else "There is nothing to read: name a log.")
         if problems:
@@ -176,9 +175,7 @@ def _look_at(file: File, layout: Layout) -> Log | str:
         else:
             break
     lines = sample.replace(b"\0", b"").splitlines()[: None if whole else -1] if format.parser else []
-    top = format.parser.top if isinstance(format.parser, Delimited) else ()
-    body = (line for line in lines if line.strip(b" \t,;") and line[:1] != b"#" and decode(line) not in top)
-    return Log(file, format, next(body, b""))
+    return Log(file, format, next((line for line in lines if format.fits(decode(line))), b""))
 
 
 def _as_frame(sources: Any) -> pl.LazyFrame | None:

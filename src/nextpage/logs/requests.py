@@ -33,6 +33,10 @@ def requests_of(raw: pl.DataFrame, fields: Fields, dates: str | None) -> pl.Data
     found = _by_role(raw, fields)
     if "request" in found and "url" not in found:
         found |= by_distinct(found["request"], _request_line).to_dict()
+    elif "method" in found:
+        found["method"] = by_distinct(
+            found["method"], lambda names: names.str.strip_chars().str.to_uppercase()
+        )
     for step in (_urls, _addresses, _identities, _numbers):
         step(found)
     for role in found.keys() & _HEADERS:

@@ -23,7 +23,8 @@ KNOWN = {
     "with virtual host": f"$host $remote_addr - $remote_user {_OPEN_ENDED}",
     "with identity": f"$remote_addr $identity $remote_user {_OPEN_ENDED}",
     "AWS load balancer": "$type $time_iso8601 $balancer $client_and_port $target $waiting "
-    '$target_processing_time $answering $status $target_status $received $sent_bytes "$request" "$user_agent"',
+    "$target_processing_time $answering $status $target_status $received $sent_bytes "
+    '"$request" "$user_agent"',
 }
 
 APACHE = {
@@ -64,6 +65,9 @@ class Template(Parser):
             up_to = rf"(?:[^\\{re.escape(after[0])}]|\\.)*+" if after else ""
             pattern += _SHAPES.get(name, up_to) + re.escape(after)
         return re.compile(pattern)
+
+    def fits(self, line: str) -> bool:
+        return bool(self.pattern.match(line))
 
     def split(self, lines: Lines) -> pl.DataFrame:
         if b"\\" in lines.data:

@@ -1,4 +1,4 @@
-"""The pile as a Spark RDD. Spark reads, shuffles and retries; its tasks run the functions that one machine does."""
+"""The pile as a Spark RDD. Spark reads, shuffles and retries; its tasks run what one machine does."""
 
 import re
 import sys

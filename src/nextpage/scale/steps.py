@@ -1,7 +1,7 @@
 """The steps of `read` over a pile: gather rows by visitor, clean them, then gather sessions by time.
 
-Nothing here parses or judges. It only divides the data so that the functions of `sessions` see whole visitors,
-and adds up their evidence, so the result does not depend on the sizes or on where the pile is.
+Nothing here parses or judges. It only divides the data so that the functions of `sessions` see whole
+visitors, and adds up their evidence, so the result depends neither on sizes nor on where the pile is.
 """
 
 from collections.abc import Iterable, Iterator

@@ -14,7 +14,7 @@ from nextpage.errors import NextpageError
 from nextpage.logs.reader import Batch, batches
 from nextpage.scale import steps
 from nextpage.scale.piles import DiskPile, Pile, pack
-from nextpage.scale.steps import Sizes, Summary
+from nextpage.scale.steps import Sizes
 from nextpage.sessions.audit import Audit
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.read import conclude, finish, reduce_each, summed
@@ -97,7 +97,11 @@ class _Piled(Stream):
         def frames(columns: Any, predicate: Any, rows: int | None, size: Any) -> Iterator[pl.DataFrame]:
             for frame in self.each(Sessions.to_frame, "Writing"):
                 frame = pl.concat([schema.to_frame(), frame], how="diagonal").select(schema.names())
-                yield frame.filter(True if predicate is None else predicate).select(columns or pl.all())
+                frame = frame.filter(True if predicate is None else predicate).select(columns or pl.all())[
+                    :rows
+                ]
+                rows = rows and rows - len(frame)
+                yield frame
 
         return register_io_source(frames, schema=schema)
 

@@ -13,7 +13,7 @@ CROWD = 1_000_000
 
 
 def without_crowds(pieces: Iterable[pl.DataFrame], limit: int = CROWD) -> tuple[pl.DataFrame, Audit]:
-    """Join identified rows, in any order, and let a crowd's rows go as they come, so that none is ever held."""
+    """Join identified rows, in any order, and let a crowd's go as they come, so that none is held whole."""
     held: list[pl.DataFrame] = []
     crowds: list[int] = []
     dropped = unchecked = 0

@@ -1,0 +1,114 @@
+"""`learn` on ever larger simulated logs, as daily compressed files: time per line, and peak memory.
+
+NEXTPAGE_MILLIONS lists the sizes, as in 1,10,100. The logs are kept in NEXTPAGE_SCRATCH for the next run.
+With NEXTPAGE_SPARK, a master's URL, the largest is learned on Spark as well.
+"""
+
+import os
+import shutil
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+from xopen import xopen
+
+import nextpage
+from benchmarks.common import NEXTPAGE, sequences, table
+from nextpage.evaluation.replay import frozen
+from nextpage.evaluation.scores import score
+from nextpage.evaluation.split import split
+from nextpage.models.catalog import kind_of
+from nextpage.scale import piles
+from nextpage.scale.steps import Sizes
+from nextpage.simulation import Site, write_logs
+
+
+def run(data: Path) -> None:
+    sizes = [int(millions) for millions in os.environ.get("NEXTPAGE_MILLIONS", "1,10").split(",")]
+    scratch = Path(os.environ.get("NEXTPAGE_SCRATCH", Path(tempfile.gettempdir(), "nextpage-benchmarks")))
+    runs = [(millions, ()) for millions in sizes]
+    if master := os.environ.get("NEXTPAGE_SPARK"):
+        runs.append((sizes[-1], ("--spark", master)))
+    _learn(_logs(scratch, 1), scratch)  # So that no run has to compile.
+    rows = []
+    for millions, options in runs:
+        seconds, busy, peak = _learn(_logs(scratch, millions), scratch, *options)
+        costs = ["", ""] if options else [f"{millions * 1e6 / busy:,.0f}", f"{peak:,} MiB"]
+        rows.append(
+            [
+                " ".join([f"{millions} million", *options]),
+                f"{seconds:.1f} s",
+                f"{seconds / millions:.2f} µs",
+                *costs,
+            ]
+        )
+    table(["`learn`, simulated lines", "Time", "Per line", "Lines per core-second", "Peak memory"], rows)
+    table(
+        ["Bytes shuffled per line, simulated", "By visitor", "By time"], [["", *_shuffled(_logs(scratch, 1))]]
+    )
+    if master:
+        table(["`blend` on NASA, top 3", "One machine", "Spark"], [["", *_accuracy(data, scratch, master)]])
+
+
+def _logs(scratch: Path, millions: int) -> Path:
+    folder = scratch / f"{millions}-million"
+    if not folder.exists():
+        shutil.rmtree(draft := scratch / "draft", ignore_errors=True)
+        for path in write_logs(Site(), draft, millions * 10**6):
+            with path.open("rb") as plain, xopen(f"{path}.gz", "wb", compresslevel=1, threads=0) as packed:
+                shutil.copyfileobj(plain, packed, 2**22)
+            path.unlink()
+        draft.rename(folder)
+    return folder
+
+
+def _learn(logs: Path, scratch: Path, *options: str) -> tuple[float, float, int]:
+    """Seconds, seconds of processor time, and MiB at the peak."""
+    start = time.perf_counter()
+    # Through `time`, since a child of this process would start with this process's peak.
+    command = [
+        "/usr/bin/time",
+        "-f",
+        "%U %S %M",
+        *NEXTPAGE,
+        "learn",
+        logs,
+        "-o",
+        scratch / "site.model",
+        *options,
+    ]
+    user, system, peak = subprocess.run(command, check=True, capture_output=True).stderr.split()[-3:]
+    return time.perf_counter() - start, float(user) + float(system), int(peak) // 1024
+
+
+def _shuffled(logs: Path) -> list[str]:
+    """What each regrouping moves, packed as on Spark."""
+    moved: list[list[int]] = []
+    regroup = piles.DiskPile.regroup
+
+    def weighing(pile, split, *arguments):
+        def weighed(item):
+            for number, piece in split(item):
+                moved[-1].append(len(piles.pack(piece)))
+                yield number, piece
+
+        moved.append([])
+        return regroup(pile, weighed, *arguments)
+
+    with patch.object(piles.DiskPile, "regroup", weighing):
+        sizes = Sizes(in_memory=0, partition=100_000, period=100_000)
+        with nextpage.stream(logs, sizes=sizes) as found:
+            found.last(1)
+    return [f"{sum(pieces) / found.audit.lines:.1f}" for pieces in moved]
+
+
+def _accuracy(data: Path, scratch: Path, master: str) -> list[str]:
+    """The first four fifths of the sessions, learned whole and as three periods."""
+    earlier, later = split(sequences(data, "nasa"))
+    (path := scratch / "nasa.txt").write_text("".join(" ".join(session) + "\n" for session in earlier))
+    with nextpage.stream(path, spark=master, sizes=Sizes(period=earlier.views // 3 + 1)) as found:
+        nextpage.teach(shared := kind_of("blend")(), found)
+    models = nextpage.learn(nextpage.read(path)), shared
+    return [f"{score(model, frozen(model, later)).hits[3]:.1%}" for model in models]
