@@ -41,6 +41,18 @@ def hot_kernel(function: F) -> F:
     return cast(F, dispatcher)
 
 
+def direct(compiled: F) -> F:
+    """For a kernel always called from Python with the same types: skip a check as slow as a prediction."""
+    entry: Any = None
+
+    def call(*arguments: object) -> object:
+        nonlocal entry
+        entry = entry or cast(Any, compiled).compile(tuple(map(numba.typeof, arguments)))
+        return entry(*arguments)
+
+    return cast(F, call)
+
+
 def _widen(kind: object) -> object:
     return numba.int64 if isinstance(kind, numba.types.Integer) else numba.types.unliteral(kind)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextpage.compiled import hot_kernel
+from nextpage.compiled import direct, hot_kernel
 from nextpage.counting.store import ENTRY, LEAD, NONE, ROOT, Store, add, child, reach
 
 Ids = NDArray[np.int32]
@@ -93,6 +93,7 @@ def rank_followers(store: Store, node: int, pages: Ids, shares: Floats) -> None:
             offer(pages, shares, edge.page, edge.count / context.total)
 
 
+@direct
 @hot_kernel
 def rank_longest_match(
     store: Store, page: Ids, starts: Positions, stops: Positions, order: int, ranking: Ranking
@@ -115,6 +116,7 @@ def has_followers(store: Store, node: int) -> bool:
     return bool(store.nodes[node].width > 0 and store.edges[store.nodes[node].start].count > 0)
 
 
+@direct
 @hot_kernel
 def rate_exits(store: Store, page: Ids, starts: Positions, stops: Positions, exits: Floats) -> None:
     """How often sessions end on each history's last page, drawn toward the site's rate by one visit."""

@@ -1,12 +1,12 @@
 """Between URLs and page ids: histories on the way in, predictions on the way out."""
 
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from itertools import accumulate, chain, repeat
 from typing import NamedTuple, overload
 
 import numpy as np
 
-from nextpage.compiled import hot_kernel
+from nextpage.compiled import direct, hot_kernel
 from nextpage.counting.contexts import Floats, Ids, Positions, Ranking
 from nextpage.counting.store import NONE
 from nextpage.errors import NextpageError
@@ -41,9 +41,11 @@ class Predictions(Sequence[list[Prediction]]):
 
 
 def named(urls: list[str], pages: Ids, probabilities: Floats) -> list[Prediction]:
-    make = tuple.__new__  # Prediction's own constructor would take longer than the prediction.
-    row = zip(pages.tolist(), probabilities.tolist(), strict=True)
-    return [make(Prediction, (urls[page], probability)) for page, probability in row if page != NONE]
+    ids = pages.tolist()
+    if ids[-1] == NONE:
+        del ids[ids.index(NONE) :]
+    pairs = zip(map(urls.__getitem__, ids), probabilities.tolist(), strict=False)
+    return list(map(tuple.__new__, repeat(Prediction), pairs))  # Its own constructor is twice as slow.
 
 
 class Lookup(dict[str, int]):
@@ -51,11 +53,8 @@ class Lookup(dict[str, int]):
 
     def __init__(self, pages: Pages) -> None:
         self.pages = pages
-
-    @property
-    def folds(self) -> bool:
-        """Only in a log, which has times, is a repeat a reload. Sessions given as lists are taken as is."""
-        return bool(len(self.pages) and self.pages.facts["last_seen"][0])
+        # Only in a log, which has times, is a repeat a reload. Sessions given as lists are taken as is.
+        self.folds = bool(pages.facts["last_seen"][:1].any())
 
     def encode(self, histories: Sequence[Sequence[str]]) -> tuple[Ids, Positions, Positions]:
         """Page ids, and where each history starts and stops in them.
@@ -81,6 +80,7 @@ class Lookup(dict[str, int]):
         return page
 
 
+@direct
 @hot_kernel
 def _clean(page: Ids, offsets: Positions, fold: bool) -> None:
     start = kept = 0

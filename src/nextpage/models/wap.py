@@ -17,7 +17,7 @@ from typing import Self
 
 import numpy as np
 
-from nextpage.compiled import hot_kernel
+from nextpage.compiled import direct, hot_kernel
 from nextpage.counting.contexts import Clicks, Floats, Ids, Positions, Ranking, find, offer, rank_followers
 from nextpage.counting.store import ENTRY, LEAD, NONE, ROOT, ROOTS, Store, add, child, count_of, reach
 from nextpage.counting.tree import Tree
@@ -120,6 +120,7 @@ def _cast(prefixes: Store, votes: Store, node: int, vote: float, order: int) -> 
         above = prefixes.nodes[above].parent
 
 
+@direct
 @hot_kernel
 def _rank_by_votes(
     votes: Store, page: Ids, starts: Positions, stops: Positions, alpha: float, matches: Ids, ranking: Ranking

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nextpage.compiled import hot_kernel, kernel
+from nextpage.compiled import direct, hot_kernel, kernel
 from nextpage.counting.contexts import Ids, Positions, Ranking, offer
 from nextpage.counting.store import NONE, Store
 from nextpage.models.blend.counts import MEMORY
@@ -48,6 +48,7 @@ def _weigh(store: Store, kin: Kin, weights: Singles, vectors: Vectors, history: 
     return width
 
 
+@direct
 @kernel
 def answer(
     store: Store, kin: Kin, weights: Singles, vectors: Vectors, pages: int,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nextpage.compiled import hot_kernel
+from nextpage.compiled import direct, hot_kernel
 from nextpage.counting.contexts import Floats, Ids, Positions, Ranking
 from nextpage.counting.store import NONE, Records
 
@@ -83,6 +83,7 @@ def touch(population: Population, machine: int, slot: int) -> None:
     population.stamps[machine, slot // BLOCK] = generation * len(population.fitness) + machine
 
 
+@direct
 @hot_kernel
 def predict(slots: Records, page: Ids, starts: Positions, stops: Positions, ranking: Ranking) -> None:
     """Run a machine over each history. One that extends the history before it carries on from there."""
