@@ -113,7 +113,7 @@ class Keeper:
         problems = {part: chore.problem for part, chore in self._chores.items() if chore.problem}
         if follower and follower.problems.keys() & self._job.logs:  # Its own message may quote the log.
             problems["log"] = "A log is gone or cannot be read: the service's own output says which."
-        status = Status(problems, follower and _learning(follower), prefetching)
+        status = Status(problems, _learning(follower) if follower else None, prefetching)
         if status != self._status:
             self._status = status
             self._send(status)
