@@ -9,6 +9,7 @@ import pytest
 import nextpage
 from nextpage.live import recent, tail
 from nextpage.live.follower import Follower
+from nextpage.sessions.settings import Settings
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:143.0) Gecko/20100101 Firefox/143.0"
 
@@ -147,6 +148,22 @@ def test_odd_lines_and_a_wild_date_stop_nothing(log):
         append(log, line(1, 20, "/new", "/"), line(3, 40, "/site.css"))
         drain(follower)
         assert follower.model.exit_probability(["/new"]) < 1 and follower.stats.clicks == 1
+
+
+def test_lines_in_an_unknown_format_wait_for_the_right_one_and_a_half_packed_copy_is_no_problem(log):
+    log.write_bytes(
+        b"".join(b"<%b>\n" % line(1, n * 20, f"/{n}").strip().replace(b" ", b"|", 3) for n in range(3))
+    )
+    with Follower(log.parent / "plain.model", [log]) as follower:
+        drain(follower)
+        assert str(log) in follower.problem
+        follower.save()
+    (log.parent / "access.log.1.gz").write_bytes(gzip.compress(line(2, 0, "/"))[:-20])
+    spelled = '<$remote_addr|-|-|[$time_local] "$request" $status $body_bytes_sent '
+    spelled += '"$http_referer" "$http_user_agent">'
+    with Follower(log.parent / "plain.model", [log], Settings(format=spelled)) as follower:
+        drain(follower)
+        assert follower.problem is None and follower.model.knows("/0")
 
 
 def test_recent_rows_are_bounded(log, monkeypatch):

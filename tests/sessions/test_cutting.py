@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import polars as pl
 
 import nextpage
@@ -75,3 +78,17 @@ def test_an_endless_visit_is_cut_at_the_limit_without_an_exit():
     )
     sessions = nextpage.read(table)
     assert sessions.lengths.tolist() == [LONGEST_SESSION, LONGEST_SESSION, 5] and not sessions.ended.any()
+
+
+def test_an_endless_visit_is_learned_in_little_memory(tmp_path):
+    number = pl.int_range(100_000)
+    pl.select(visitor=1, time=1_773_136_800 + number, page=pl.format("/{}", number % 997)).write_csv(
+        tmp_path / "v.csv"
+    )
+    code = (
+        "import nextpage, re; sessions = nextpage.read('v.csv'); nextpage.learn(sessions, 'markov');"
+        "print(len(sessions), re.search(r'VmHWM:\\s*(\\d+)', open('/proc/self/status').read())[1])"
+    )
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, check=True)
+    sessions, kibibytes = map(int, done.stdout.split())
+    assert sessions == 100 and kibibytes < 700 * 1024

@@ -123,16 +123,10 @@ class Follower:
             self._unsaved, self.saved_at = False, time.time()
 
     def _next(self, log: str) -> tuple[Batch, bool] | None:
-        tail = self._tails[log]
-        try:
-            found = tail.next(self._memory.marks.caught_up_at - _SLACK)
-            if not (found or tail.exists()):
-                raise NextpageError(f"Cannot follow {log}: it is gone.")
-        except NextpageError as error:
-            if self.problems.get(log) != str(error):
-                logging.getLogger("nextpage").warning(str(error))
-            self.problems[log] = str(error)
-            return None
-        if found or self.problems.get(log, "").endswith("it is gone."):
+        found = self._tails[log].next(self._memory.marks.caught_up_at - _SLACK)
+        if not (problem := self._tails[log].problem):
             self.problems.pop(log, None)
+        elif self.problems.get(log) != problem:
+            self.problems[log] = problem
+            logging.getLogger("nextpage").warning(problem)
         return found

@@ -41,6 +41,7 @@ class Tail:
     def __init__(self, source: str, positions: Positions, layout: Layout) -> None:
         self._source, self._positions, self._layout = Path(source).expanduser(), positions, layout
         self._done: dict[int, tuple[int, int]] = {}
+        self._problems: dict[int, str] = {}
         self._held: dict[int, tuple[IO[bytes], float]] = {}  # By inode: the log may move out of sight.
         self._format: tuple[Position, Format] | None = None
 
@@ -60,17 +61,32 @@ class Tail:
 
         Rotated copies that have not changed `since` are history, and are left alone.
         """
-        with explaining(str(self._source)):
-            candidates = self._candidates(since)
+        try:
+            with explaining(str(self._source)):
+                candidates = self._candidates(since)
+        except NextpageError as error:
+            self._problems = {-1: str(error)}
+            return None
         self._done = {inode: state for inode, state in self._done.items() if inode in candidates}
+        self._problems = {inode: text for inode, text in self._problems.items() if inode in candidates}
         for inode, candidate in sorted(candidates.items(), key=lambda item: item[1]):
-            if self._done.get(inode) != candidate.changed:
-                self._done[inode] = candidate.changed  # First, so that a bad file holds up no other.
+            if self._done.get(inode) == candidate.changed:
+                continue
+            self._problems.pop(inode, None)
+            try:
                 with explaining(str(candidate.path)), suppress(FileNotFoundError):
                     if found := self._read(inode, candidate):
-                        del self._done[inode]
                         return found
+            except NextpageError as error:
+                # A copy that has only just changed is probably still being packed.
+                if candidate.current or time.time() - candidate.changed[0] / 1e9 > _LINGER:
+                    self._problems[inode] = str(error)
+            self._done[inode] = candidate.changed
         return None
+
+    @property
+    def problem(self) -> str | None:
+        return next(iter(self._problems.values()), None if self.exists() else f"{self._source} is gone.")
 
     def close(self) -> None:
         while self._held:
@@ -121,12 +137,11 @@ class Tail:
                 new = Position.at(stream, old.offset + len(data), exact=old.exact or at_end)
                 if not read(stream, new.offset - len(data[-_SAMPLE:]), _SAMPLE).startswith(data[-_SAMPLE:]):
                     return Batch(), False  # Truncated just now. Its copy has these lines.
-                self._positions.move(old, new)
-                if not data.strip(b"\0\r\n"):
-                    return Batch(), False
-                format = self._format_at(stream, old, data, candidate.path)
-        self._format = new, format.after(data)
-        return format.parse(data.removeprefix(BOM_UTF8).removesuffix(b"\n") + b"\n"), not old.exact
+                format = self._format_at(stream, old, data, candidate.path) if data.strip(b"\0\r\n") else None
+        batch = format.parse(data.removeprefix(BOM_UTF8).removesuffix(b"\n") + b"\n") if format else Batch()
+        self._positions.move(old, new)  # Only now: lines that cannot be read wait for the right settings.
+        self._format = format and (new, format.after(data))
+        return batch, not old.exact
 
     def _format_at(self, stream: IO[bytes], position: Position, data: bytes, path: Path) -> Format:
         if self._format and self._format[0][:3] == position[:3]:

@@ -42,8 +42,8 @@ class Trails:
         return changes(self.column("visitor"))
 
     @cached_property
-    def _starts(self) -> NDArray[np.int64]:
-        return np.flatnonzero(self.first)
+    def _lasts(self) -> NDArray[np.int64]:
+        return np.flatnonzero(np.roll(self.first, -1))
 
     @cached_property
     def visitor(self) -> NDArray[np.int64]:
@@ -89,7 +89,10 @@ class Trails:
     @cached_property
     def new_page(self) -> Mask:
         """Per view: the visitor had not seen this page."""
-        return pl.Series(self.visitor * len(self.urls) + self.page).is_first_distinct().to_numpy()
+        pairs = self.visitor * len(self.urls) + self.page
+        order, new = np.argsort(pairs, kind="stable"), np.empty(len(pairs), np.bool_)
+        new[order] = changes(pairs[order])
+        return new
 
     @cached_property
     def subjects(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -124,7 +127,7 @@ class Trails:
 
     def count(self, which: Mask) -> NDArray[np.int64]:
         """Per visitor: how many of these views are theirs."""
-        return np.add.reduceat(which, self._starts, dtype=np.int64)
+        return np.diff(np.cumsum(which, dtype=np.int32).take(self._lasts), prepend=0)
 
     def count_others(self, which: pl.Expr) -> NDArray[np.int64]:
         """Per visitor: how many such rows they have besides views."""
