@@ -21,7 +21,7 @@ from nextpage.sessions.settings import Settings
 
 OVERLAP = 2_000
 EVENTS = int(os.environ.get("NEXTPAGE_EVENTS", 500_000))
-_AT_ONCE = 20_000
+AT_ONCE = 20_000
 
 
 def run(data: Path) -> None:
@@ -70,12 +70,12 @@ def _endless(folder: Path) -> list[list[str]]:
     log.touch()
     with Follower(model, [log], Settings()) as follower:
         started = time.perf_counter()
-        for done in range(_AT_ONCE, EVENTS + 1, _AT_ONCE):
+        for done in range(AT_ONCE, EVENTS + 1, AT_ONCE):
             log.replace(folder / "access.log.1")
-            _events(done - _AT_ONCE).write_csv(log, include_header=False, quote_style="never")
+            events(done - AT_ONCE).write_csv(log, include_header=False, quote_style="never")
             while follower.step():
                 pass
-            if done % (EVENTS // 10) < _AT_ONCE:
+            if done % (EVENTS // 10) < AT_ONCE:
                 follower.save()
                 resident = int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
                 state = next(folder.glob("live.model.*.state")).stat().st_size
@@ -90,8 +90,8 @@ def _endless(folder: Path) -> list[list[str]]:
     return rows
 
 
-def _events(first: int) -> pl.DataFrame:
-    number = pl.int_range(first, first + _AT_ONCE)
+def events(first: int) -> pl.DataFrame:
+    number = pl.int_range(first, first + AT_ONCE)
     visitor, turn = number // 5, number % 5
     stamp = pl.from_epoch(1_772_409_600 + visitor // 4 + turn * 9).dt.strftime("%d/%b/%Y:%H:%M:%S +0000")
     urls = ("/", "/site.css", "/page/{}", "/picture/{}.jpg", "/page/{}/more")
