@@ -1,6 +1,6 @@
 """`GET /predict` under wrk on loopback, beside the same server answering the same requests with a constant.
 
-Each request is a different history: the pages before some click, in sessions that the model has not learned.
+The requests are thousands of real histories: the pages before clicks that the model has not learned.
 """
 
 import gzip
@@ -14,11 +14,16 @@ from statistics import median
 from typing import NamedTuple
 
 import nextpage
-from benchmarks.common import table
+from benchmarks.common import sequences, table
 from benchmarks.service import Service, learn, query, until, writing
+from benchmarks.updating import AT_ONCE, events
 
 SECONDS, ROUNDS, HISTORIES, LINES_A_SECOND = 2, 3, 20_000, 2_000
 _CONNECTIONS, _PAUSE = 32, 4  # Below full load, each connection pauses this many milliseconds on average.
+_FLOOD = 3_000_000
+_FOLLOW = "site.model", "--follow", "access.log", "--export", "hints", "--save-every", 1
+
+Rows = list[list[object]]
 
 _SCRIPT = """
 local requests, at = {}, 0
@@ -43,41 +48,61 @@ class Load(NamedTuple):
 
 
 def run(data: Path) -> None:
-    rates, tails = [], []
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        with gzip.open(data / "logs" / "nasa-1995-07.log.gz") as file:
-            lines = file.readlines()
-        (folder / "access.log").write_bytes(b"".join(lines[: len(lines) // 2]))
-        (folder / "later.log").write_bytes(b"".join(lines[len(lines) // 2 :]))
-        learn(folder / "access.log")
-        _prepare(folder, list(nextpage.read(folder / "later.log")))
-        options = "--follow", "access.log", "--export", "hints", "--save-every", 1
-        with Service(folder, "site.model", *options) as service:
-            half = _compare("NASA log", folder, service, rates)
-            with writing(folder / "access.log", iter(lines[len(lines) // 2 :]), LINES_A_SECOND):
-                saved = until(lambda: service.metric("snapshot_timestamp_seconds"))
-                load = wrk(folder, service.port, half, seconds=6)
-                assert service.metric("snapshot_timestamp_seconds") > saved
-            tails.append(
-                [f"Learning {LINES_A_SECOND:,} lines a second, saving and exporting (NASA log)", load]
-            )
-
-        with gzip.open(data / "sequences" / "wikispeedia.txt.gz", "rt", encoding="utf-8") as file:
-            sessions = [line.split() for line in file]
-        cut = len(sessions) * 4 // 5
-        model = nextpage.learn(nextpage.Sessions.from_lists(sessions[:cut]))
-        model.save(folder / "site.model")
-        _prepare(folder, sessions[cut:])
-        with Service(folder, "site.model") as service:
-            half = _compare("wikispeedia", folder, service, rates)
-            arrived = service.metric("model_timestamp_seconds")
-            model.save(folder / "site.model")
-            load = wrk(folder, service.port, half, seconds=6)
-            assert service.metric("model_timestamp_seconds") > arrived
-            tails.append([f"Taking in a new model of {model.nodes:,} nodes (wikispeedia)", load])
+    rates: Rows = []
+    tails: Rows = []
+    for trial in _a_real_log, _a_large_model:
+        with tempfile.TemporaryDirectory() as folder:
+            trial(data, Path(folder), rates, tails)
     table(["Model", "/predict a second", "constant a second", "ratio", "p99 at half load"], rates)
     table(["Meanwhile", "p99 at half load"], tails)
+
+
+def _a_real_log(data: Path, folder: Path, rates: Rows, tails: Rows) -> None:
+    with gzip.open(data / "logs" / "nasa-1995-07.log.gz") as file:
+        lines = file.readlines()
+    earlier, later = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+    (folder / "access.log").write_bytes(b"".join(earlier))
+    (folder / "later.log").write_bytes(b"".join(later))
+    learn(folder / "access.log")
+    _prepare(folder, nextpage.read(folder / "later.log"))
+    with Service(folder, *_FOLLOW) as service:
+        half = _compare("NASA log", folder, service, rates)
+        with writing(folder / "access.log", iter(later), LINES_A_SECOND):
+            load = _while_changing("snapshot_timestamp_seconds", folder, service, half)
+    tails.append([f"Learning {LINES_A_SECOND:,} lines a second of the NASA log, saving and exporting", load])
+
+
+def _a_large_model(data: Path, folder: Path, rates: Rows, tails: Rows) -> None:
+    sessions = sequences(data, "wikispeedia")
+    cut = len(sessions) * 4 // 5
+    model = nextpage.learn(sessions[:cut])
+    model.save(folder / "site.model")
+    _prepare(folder, sessions[cut:])
+    with Service(folder, "site.model") as service:
+        half = _compare("wikispeedia", folder, service, rates)
+        model.save(folder / "site.model")
+        load = _while_changing("model_timestamp_seconds", folder, service, half)
+    tails.append([f"Taking in a new model of {model.nodes:,} nodes", load])
+
+    with (folder / "access.log").open("wb") as log:
+        for first in range(0, _FLOOD, AT_ONCE):
+            events(first).write_csv(log, include_header=False, quote_style="never")
+    with Service(folder, *_FOLLOW) as service:
+        until(lambda: service.metric("model_nodes") > 800_000)
+        load = _while_changing("snapshot_timestamp_seconds", folder, service, half)
+        assert service.metric("lines_total") < _FLOOD
+        size = f"{service.metric('model_nodes'):,.0f} nodes"
+    tails.append([f"Learning simulated ever-new URLs flat out, pruning and saving {size}", load])
+
+
+def _while_changing(metric: str, folder: Path, service: Service, rate: float) -> Load:
+    """The first run of some seconds in which this metric changes."""
+    for _ in range(4):
+        before = until(lambda: service.metric(metric))
+        load = wrk(folder, service.port, rate, seconds=5)
+        if service.metric(metric) != before:
+            return load
+    raise RuntimeError(f"{metric} stood still under load.")
 
 
 def wrk(folder: Path, port: int, rate: float | None = None, seconds: int = SECONDS) -> Load:
@@ -91,13 +116,13 @@ def wrk(folder: Path, port: int, rate: float | None = None, seconds: int = SECON
     return Load(*map(float, figures))
 
 
-def _prepare(folder: Path, sessions: list[list[str]]) -> None:
+def _prepare(folder: Path, sessions: nextpage.Sessions) -> None:
     histories = [pages[:stop] for pages in sessions for stop in range(1, len(pages))]
     chosen = random.Random(0).sample(histories, min(HISTORIES, len(histories)))
     (folder / "paths.txt").write_text("".join(f"/predict?{query(history)}\n" for history in chosen))
 
 
-def _compare(name: str, folder: Path, service: Service, rows: list[list[object]]) -> float:
+def _compare(name: str, folder: Path, service: Service, rows: Rows) -> float:
     """Add a row to the table, and give half of the full rate."""
     with Service(Path(__file__).parents[1], command=(sys.executable, "-m", __name__)) as constant:
         rounds = [[wrk(folder, each.port).rate for each in (service, constant)] for _ in range(ROUNDS)]

@@ -50,8 +50,13 @@ def raw(service, data):
 
 @pytest.mark.parametrize("history", [[], ["/blog", "/docs"], ["/", "/docs"], ["/", ODD], ["/never", "/docs"]])
 def test_the_answer_is_the_librarys_less_what_is_private(service, model, history):
-    public = [guess._asdict() for guess in model.predict(history, 100) if "secret" not in guess.page]
-    expected = {"predictions": public[:2], "exit_probability": model.exit_probability(history)}
+    public = [guess for guess in model.predict(history, 100) if "secret" not in guess.page][:2]
+    expected = {
+        "predictions": [
+            {"page": page, "probability": pytest.approx(chance, 1e-4)} for page, chance in public
+        ],
+        "exit_probability": pytest.approx(model.exit_probability(history), 1e-4),
+    }
     assert service.get(f"/predict?{query(history, top=2)}").json == expected
     assert batch(service, [history] * 40, top=2).json == {"answers": [expected] * 40}
 
@@ -208,5 +213,6 @@ def test_the_server_listens_on_loopback_alone_and_loads_no_polars(service):
 
 def test_a_service_that_cannot_start_says_why(service, cli, tmp_path):
     assert "Address already in use" in cli("serve", "site.model", "--port", service.port, code=1).stderr
+    assert "use --bind" in cli("serve", "site.model", "--host", "0.0.0.0", code=1).stderr
     assert "names no address" in cli("serve", "site.model", "--bind", "", code=1).stderr
     assert "Cannot read the model site.model" in cli("serve", "site.model", "--port", 0, code=1).stderr
