@@ -1,5 +1,5 @@
 import json
-from datetime import datetime
+from datetime import date, datetime, timedelta
 
 import pandas as pd
 import polars as pl
@@ -123,6 +123,17 @@ def test_data_frames_are_read(frame):
     assert list(nextpage.read(frame)) == SESSIONS
 
 
+def test_columns_that_hold_no_text_do_no_harm():
+    odd = {
+        "tags": [[1]],
+        "later": pl.Series([None], dtype=pl.List(int)),
+        "raw": [b"\xff"],
+        "took": [timedelta(1)],
+    }
+    frame = pl.DataFrame({"user": [7], "time": [date(2026, 3, 10)], "page": ["/"], "new": [True], **odd})
+    assert nextpage.read(frame).attributes.to_dicts() == [{"new": "true"}]
+
+
 def test_a_pandas_id_with_gaps_is_still_an_id():
     frame = pd.DataFrame({"user": [7, None], "time": pd.to_datetime(["2026-03-10"] * 2), "page": ["/", "/a"]})
     assert Batch.join(list(batches(frame))).requests["visitor"].to_list() == ["7"]
@@ -175,6 +186,10 @@ def test_other_text_is_not_taken_for_sessions_unless_said_to_be(text, parse):
     with pytest.raises(NextpageError):
         parse(text)
     assert urls(parse(text, format="sessions")) == text.split()
+
+
+def test_the_separators_of_spmf_are_no_pages(parse):
+    assert urls(parse("1 -1 2 -1 -2\n2 -1 13 -1 -2\n")) == ["1", "2", "2", "13"]
 
 
 def test_msweb(tmp_path):

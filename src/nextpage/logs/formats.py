@@ -133,7 +133,7 @@ def recognise(sample: bytes, layout: Layout | None = None, source: str = "the lo
         return Format(None)
     raise NextpageError(
         f"Cannot read {source}: its lines are in no known format, so give the server's log format with "
-        "--format, or --format sessions for one session a line."
+        "--format, a table's columns with --column, or --format sessions for one session a line."
     )
 
 

@@ -67,6 +67,8 @@ class Plan:
 
     @classmethod
     def of(cls, sources: Any, layout: Layout, cleanup: ExitStack) -> "Plan":
+        if not isinstance(sources, Iterable | os.PathLike):
+            raise NextpageError(f"Cannot read {sources!r}: give a path, a list of paths or a DataFrame.")
         files = find([sources] if isinstance(sources, str | os.PathLike) else sources, cleanup)
         workers = _REMOTE_WORKERS if any("://" in file.path for file in files) else 1
         looks = list(in_parallel((partial(_look_at, file, layout) for file in files), workers))

@@ -10,6 +10,7 @@ import polars as pl
 
 from nextpage.logs.fields import Fields, choose, require
 from nextpage.logs.parser import Parser
+from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.logs.text import Lines, mend
 
 Path = tuple[str, ...]
@@ -83,11 +84,14 @@ def records(sample: list[dict[str, Any]], given: Mapping[str, str], source: str,
     parents = {path[:length] for path in paths for length in range(1, len(path))}
     names = {".".join(path): path for path in paths if path not in parents}
     attributes = not (logged and choose(names, given).roles & {"status", "event"})
-    if not logged:
-        names = {name: path for name, path in names.items() if paths[path] != pl.List(pl.String)}
-    fields = require(list(names), given, source, attributes=attributes)
+    found = require(list(names), given, source, attributes=attributes)
+    plain = [name for name, path in names.items() if len(path) == 1 and paths[path] == pl.String]
     fields = Fields(
-        tuple(pair for pair in fields.pairs if not (pair[0][0] == "@" and len(names[pair[1]]) > 1))
+        tuple(
+            (role, name)
+            for role, name in found.pairs
+            if not role.startswith(ATTRIBUTE_PREFIX) or role in given or name in plain
+        )
     )
     return Records(fields, tuple((names[name], paths[names[name]]) for name in fields.names))
 
@@ -156,5 +160,6 @@ def _follow(schema: pl.Schema, path: Path) -> pl.Expr:
         else:
             return value.cast(pl.String).str.json_path_match(f"$['{key}']")
     if kind != pl.List(pl.String):
-        return value
+        textless = kind.is_nested() or kind in (pl.Object, pl.Binary, pl.Duration)
+        return pl.repeat(None, pl.len(), dtype=pl.String) if textless else value
     return (value.list.join(", ") if path[-1] == "X-Forwarded-For" else value.list.first()).fill_null("")

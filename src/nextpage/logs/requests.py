@@ -142,22 +142,22 @@ def _addresses(found: Columns) -> None:
         found["address"] = found["peer"].str.strip_chars_end("0123456789").str.strip_suffix(":")
     if (address := found.get("address")) is None:
         return
-    if not address.str.contains("[:,]").any():
+    if not (odd := address.str.contains("[:,]")).any():
         return
-    found["address"], listed = by_distinct(address, _bare_address)
-    if listed.any():  # X-Forwarded-For, logged in the client's place.
-        found["forwarded"] = address.zip_with(listed, found.get("forwarded", address.clear(len(address))))
+    if (listed := address.filter(odd).str.contains(",", literal=True)).any():
+        # X-Forwarded-For, logged in the client's place.
+        rows = odd.arg_true().filter(listed)
+        found["forwarded"] = (
+            found.get("forwarded", address.clear(len(address))).clone().scatter(rows, address[rows])
+        )
+    found["address"] = mend(address, odd, lambda logged: by_distinct(logged, _bare_address))
 
 
-def _bare_address(logged: pl.Series) -> pl.DataFrame:
-    def spell(odd: pl.Series) -> pl.Series:
-        bare = odd.str.to_lowercase().str.replace(r"^.*, *", "").str.replace(_PORT, "$1$2$3$4")
-        bare = bare.str.replace("%.*", "").str.replace(r"^::ffff:(\d+\.)", "$1")
-        padded = bare.str.contains(r"(^|:)0|^::ffff:")
-        return mend(bare, padded, lambda odd: pl.Series(map(_shortest, odd), dtype=pl.String))
-
-    address = mend(logged, logged.str.contains("[:,]"), spell)
-    return pl.DataFrame({"address": address, "listed": logged.str.contains(",", literal=True)})
+def _bare_address(logged: pl.Series) -> pl.Series:
+    bare = logged.str.to_lowercase().str.replace(r"^.*, *", "").str.replace(_PORT, "$1$2$3$4")
+    bare = bare.str.replace("%.*", "").str.replace(r"^::ffff:(\d+\.)", "$1")
+    padded = bare.str.contains(r"(^|:)0|^::ffff:")
+    return mend(bare, padded, lambda odd: pl.Series(map(_shortest, odd), dtype=pl.String))
 
 
 def _shortest(address: str) -> str:

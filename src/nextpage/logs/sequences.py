@@ -7,7 +7,7 @@ import polars as pl
 
 from nextpage.logs.batch import Batch, Tally
 from nextpage.logs.schema import SCHEMA
-from nextpage.logs.text import MAX_LINE
+from nextpage.logs.text import MAX_LINE, mend
 
 _COMMENT = ("#", "%")
 _SMALL_WORDS = re.compile(
@@ -37,6 +37,8 @@ def looks_like_msweb(lines: list[str]) -> bool:
 def session_lines(lines: pl.Series, origin: str) -> Batch:
     """Each page counts as a line read. `origin` keeps these sessions' ids apart from other blocks'."""
     tally, line = Tally(), pl.col("line")
+    spmf = lines.str.ends_with(" -2")  # That library's data sets end each page with -1, and each line so.
+    lines = mend(lines, spmf, lambda marked: marked.str.replace_all(r" -[12]\b", ""))
     table = lines.str.replace_all("\t", " ", literal=True).str.strip_chars().to_frame("line").with_row_index()
     for reason, skipped in (
         ("too long", line.str.len_bytes() > MAX_LINE),
