@@ -1,6 +1,7 @@
 """What the benchmarks share: the public data sets, timing, and tables for the docs."""
 
 import gzip
+import random
 import subprocess
 import sys
 import time
@@ -16,6 +17,13 @@ NEXTPAGE = (sys.executable, "-m", "nextpage")
 def sequences(data: Path, name: str) -> Sessions:
     with gzip.open(data / "sequences" / f"{name}.txt.gz", "rt", encoding="utf-8") as lines:
         return Sessions.from_lists(line.split() for line in lines)
+
+
+def cases(sessions: Sessions, sample: int) -> tuple[list[list[str]], list[str]]:
+    """A seeded sample of histories, and the page opened after each."""
+    clicks = [(session, at) for session in sessions for at in range(1, len(session))]
+    drawn = random.Random(0).sample(clicks, min(sample, len(clicks)))
+    return [session[:at] for session, at in drawn], [session[at] for session, at in drawn]
 
 
 def seconds(work: Callable[[], object], runs: int = 3) -> float:

@@ -78,13 +78,17 @@ class Tree:
 
     def shrink(self, nodes: int, worth: NDArray[np.float64]) -> None:
         """Keep this many nodes: the rows of most worth, the newest among equals, and the way to each."""
+        if len(self) <= nodes:
+            return
         worth = worth.astype(np.float64)
         rows = self.rows()
         seen = rows["seen"].copy()
         _raise_parents(rows, worth)
         _raise_parents(rows, seen)
-        wanted = np.zeros(len(rows), np.bool_)
-        wanted[ROOTS + np.lexsort((-seen[ROOTS:], -worth[ROOTS:]))[:nodes]] = True
+        worth[:ROOTS] = np.inf
+        threshold = np.partition(worth, -ROOTS - nodes)[-ROOTS - nodes]
+        wanted, tied = worth > threshold, np.flatnonzero(worth == threshold)
+        wanted[tied[np.argsort(-seen[tied], kind="stable")[: ROOTS + nodes - wanted.sum()]]] = True
         self.keep(wanted)
 
 

@@ -21,7 +21,7 @@ Arrays = dict[str, NDArray[Any]]
 
 def write(path: PathLike, header: dict[str, Any], pages: Pages, state: Arrays) -> None:
     table = {"keys": pages.keys, "urls": pages.urls, "identity": pages.identity.to_json()}
-    text = json.dumps({"version": VERSION, **header, "pages": table})
+    text = json.dumps({"version": VERSION, **header, "pages": table, "arrays": list(state)})
     arrays = {"nextpage": np.frombuffer(text.encode(), np.uint8), "facts": pages.facts, **state}
     with replacing(path, private=True) as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -39,7 +39,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], Pages, Arrays]:
                 raise NextpageError(
                     f"{path} was saved by a newer nextpage (format {header['version']}): upgrade to open it."
                 )
-            state = {name: arrays[name] for name in arrays.files if name != "nextpage"}
+            state = {name: arrays[name] for name in ["facts", *header["arrays"]]}
         table = header.pop("pages")
         pages = Pages(table["keys"], table["urls"], state.pop("facts"), Identity.from_json(table["identity"]))
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, KeyError, ValueError, RuntimeError) as error:

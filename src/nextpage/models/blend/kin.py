@@ -19,7 +19,7 @@ _DIGITS = re.compile(r"\d+")
 
 class Kin(NamedTuple):
     marks: Ids
-    """For each page: hashes of its name, its two folders and its name without digits, and its place in `order`."""
+    """Per page: hashes of its name, its two folders and its name without digits; its place in `order`."""
     order: Ids
     """The pages in order of name."""
 

@@ -1,8 +1,8 @@
 """`blend`, the default. No one context wins on every site, so it counts many and learns how to weigh them.
 
-`counts` keeps the contexts. For a history, `evidence` picks candidates and gives each a prior by plain
-back-off, helped by `kin` where a link is new; `network` and `vectors` correct it; `scorer` takes a softmax over the candidates, any other page
-and leaving. The scorer trains on each click before that click is counted, so nothing leaks, and its
+`counts` keeps the contexts. For a history, `evidence` and `kin` pick candidates and give each a prior by
+plain back-off; `network` and `vectors` correct it; `scorer` takes a softmax over the candidates, any other
+page and leaving. The scorer trains on each click before that click is counted, so nothing leaks, and its
 probabilities are calibrated.
 """
 
@@ -32,7 +32,8 @@ _PRACTICE_PER_PAGE, _LEAST_PRACTICE, _MOST_PRACTICE = 80, 100_000, 400_000
 """An update trains on at most this many views, its last."""
 _REHEARSED_VIEWS, _MOST_ROUNDS = 320_000, 3
 """A short first log is gone through several times."""
-_PRUNED_TO = 0.9
+_PRUNED_TO, _OVERGROWN = 0.95, 1.25
+"""Shares of the budget: what pruning leaves, and what may pile up in the middle of an update."""
 _CASES_A_THREAD = 2048
 
 
@@ -116,7 +117,7 @@ class Blend(Model):
     def _learn(self, clicks: Clicks) -> None:
         store = self.tree.reserve(views_in(clicks) * counts.NODES_PER_VIEW)
         counts.count_clicks(store, clicks, np.zeros(counts.ORDER + 1, np.int32))
-        if len(self.tree) > 2 * self.options.nodes:
+        if len(self.tree) > _OVERGROWN * self.options.nodes:
             self._prune()
 
     def _settle(self) -> None:

@@ -1,0 +1,97 @@
+import random
+
+import numpy as np
+import pytest
+
+import nextpage
+from nextpage import Sessions
+from nextpage.models.blend import network
+from nextpage.models.blend.lanes import LANES
+from nextpage.models.blend.sheet import COLUMNS, new_sheet
+from nextpage.simulation import Site, sessions
+
+
+def learned(lists, **options):
+    return nextpage.learn(Sessions.from_lists(lists), **options)
+
+
+def test_the_page_before_decides_where_a_chain_cannot():
+    model = learned([["/cats", "/search", "/cat-food"], ["/dogs", "/search", "/dog-food"]] * 200)
+    for animal in ("cat", "dog"):
+        best = model.predict([f"/{animal}s", "/search"])[0]
+        assert (best.page, best.probability) == (f"/{animal}-food", pytest.approx(1, abs=0.05))
+
+
+def test_learns_that_visitors_do_not_take_a_link_twice():
+    rng, items = random.Random(0), [f"/{name}" for name in "abcdefgh"]
+    model = learned([[page for item in rng.sample(items, 6) for page in ("/", item)] for _ in range(600)])
+    history = [page for item in items[:5] for page in ("/", item)]
+    assert {page for page, _ in model.predict([*history, "/"])} == set(items[5:])
+
+
+def test_guesses_a_link_never_taken_from_the_names_of_pages():
+    visits = [[f"/book-{n}/{part}" for part in ("a", "b")] for n in range(400)]
+    model = learned([[page] for visit in visits for page in visit] + visits[1:])
+    assert model.predict(["/book-0/a"])[0].page == "/book-0/b"
+
+
+def test_probabilities_are_the_true_ones():
+    rng = random.Random(0)
+    endings = rng.choices([["/likely"], ["/rare"], []], [0.45, 0.15, 0.4], k=5000)
+    model = learned([["/", *ending] for ending in endings])
+    assert dict(model.predict(["/"], top=2)) == pytest.approx({"/likely": 0.75, "/rare": 0.25}, abs=0.03)
+    assert model.exit_probability(["/"]) == pytest.approx(0.4, abs=0.03)
+
+
+def test_noise_is_not_mistaken_for_knowledge():
+    rng = random.Random(0)
+    noise = Sessions.from_lists([[f"/{rng.randrange(40)}" for _ in range(6)] for _ in range(3000)])
+    scores = nextpage.evaluate(noise)
+    assert scores.hits[1] == pytest.approx(1 / 40, abs=0.01)
+    assert scores.calibration < 0.02
+
+
+@pytest.mark.parametrize("visits", [50, 200])
+def test_is_no_worse_than_a_chain_on_little_data(visits):
+    log = sessions(Site(pages=200), 3000)
+    blend, markov = (
+        nextpage.evaluate(log, name, train=visits / 3000).hits[3] for name in ("blend", "markov")
+    )
+    assert blend >= markov
+
+
+def test_a_page_that_has_gone_fades_out():
+    model = learned([["/", "/old"]] * 5000 + [["/", "/other"]] * 500)
+    model.update(Sessions.from_lists([["/", "/new"], ["/", "/other"], ["/", "/new"]] * 200))
+    chances = dict(model.predict(["/"], top=10))
+    assert next(iter(chances)) == "/new"
+    assert chances.get("/old", 0) < 0.02
+
+
+def test_the_budget_bounds_nodes_and_pages_for_ever(tmp_path):
+    model = learned([], nodes=500)
+    for day in range(30):
+        model.update(Sessions.from_lists([["/", "/docs", f"/once/{day}/{n}"] for n in range(200)]))
+        assert model.nodes <= 500
+        assert len(model.pages) <= 1200
+    model.save(tmp_path / "site.model")
+    assert nextpage.load(tmp_path / "site.model").predict(["/"])[0].page == "/docs"
+
+
+def test_the_network_and_its_gradient_agree_with_numpy():
+    rng, sheet = np.random.default_rng(0), new_sheet(1)
+    sheet.evidence[:], sheet.facts[:] = rng.random(sheet.evidence.shape), rng.random(sheet.facts.shape)
+    weights = network.new_weights(rng)
+    weights[network.LIVE, network.OUTPUT] = rng.normal(size=LANES)
+    first, output = weights[network.LIVE, : network.OUTPUT], weights[network.LIVE, network.OUTPUT]
+    inputs = np.hstack([sheet.evidence.T, np.tile(sheet.facts, (COLUMNS, 1))])
+    units = np.maximum(inputs @ first, 0)
+
+    hidden, scores = np.zeros((COLUMNS + 1, LANES), np.float32), np.zeros(COLUMNS, np.float32)
+    network.forward(weights[network.LIVE], sheet, hidden, scores)
+    assert scores == pytest.approx(units @ output, abs=1e-4)
+
+    errors = rng.normal(size=COLUMNS).astype(np.float32)
+    network.backward(weights, sheet, hidden, errors)
+    expected = np.vstack([inputs.T @ (np.outer(errors, output) * (units > 0)), errors @ units])
+    assert weights[network.GRADIENT] == pytest.approx(expected, abs=1e-3)
