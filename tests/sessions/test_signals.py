@@ -7,9 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import nextpage
+from nextpage.live.follower import Follower
 from nextpage.logs.schema import SCHEMA
 from nextpage.sessions import signals
 from nextpage.sessions.measured import Measured
+from nextpage.sessions.settings import Settings
 
 SITE = "https://example.org"
 CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/140.0.0.0 Safari/537.36"
@@ -31,8 +34,8 @@ def shown(second, how, page, who="a"):
     return line(second, f"/nextpage/nextpage-shown/{how}{page}", page, who, bytes=0)
 
 
-def recover(lines, earlier=None):
-    return signals.recover(pl.DataFrame(lines, schema=SCHEMA), "address", earlier)
+def recover(lines):
+    return signals.recover(pl.DataFrame(lines, schema=SCHEMA), "address")
 
 
 def views(found):
@@ -73,12 +76,26 @@ def test_a_hit_is_a_view_at_the_time_of_the_click_and_an_unused_fetch_is_none(lo
 
 
 @pytest.mark.parametrize("log", [BY_SCRIPT, BY_HEADER])
-@pytest.mark.parametrize("cut", range(2, 8))
-def test_batches_give_what_the_whole_log_gives(log, cut):
-    first = recover(log[:cut])
-    second = recover(log[cut:], first.earlier)
-    assert views(first) + views(second) == ["/", "/b", "/c"]
-    assert first.measured + second.measured == recover(log).measured
+def test_a_log_followed_line_by_line_teaches_only_the_clicks(log, tmp_path):
+    (access := tmp_path / "access.log").touch()
+    nextpage.learn(nextpage.Sessions.from_lists([["/"]]), model="markov").save(tmp_path / "site.model")
+    text = '10.0.0.{0} - - [{time:%d/%b/%Y:%T} +0000] "GET {url} HTTP/1.1" 200 5 "{referrer}" "{agent}"\n'
+    with Follower(tmp_path / "site.model", [str(access)], Settings()) as follower:
+        for request in [*log, line(4000, "/", who="b")]:
+            with access.open("a") as file:
+                file.write(text.format(ord(request["address"]), **request))
+            while follower.step():
+                pass
+        urls, links = follower.model.pages.urls, zip(*follower.model.links(), strict=True)
+    assert {(urls[one], urls[other], count) for one, other, count in links} == {
+        ("/", "/b", 1),
+        ("/b", "/c", 1),
+    }
+
+
+def test_partitions_by_visitor_add_up_to_the_whole():
+    other = [request | {"address": "b"} for request in BY_HEADER]
+    assert recover(BY_SCRIPT).measured + recover(other).measured == recover(BY_SCRIPT + other).measured
 
 
 def test_one_visitors_signals_say_nothing_of_another():

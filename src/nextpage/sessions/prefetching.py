@@ -27,7 +27,7 @@ def see_through_prefetching(
     requests = requests.with_columns(
         pl.from_epoch("time", "us"), method=pl.lit("GET"), agent=pl.format("Chrome/{}", "chrome")
     )
-    requests, audit.prefetch = signals.recover(requests, "visitor")[:2]
+    requests, audit.prefetch = signals.recover(requests, "visitor")
 
     verdict = np.array(requests["prefetch"].replace_strict(RULE, default=0), np.uint8)
     signal = role[at] == Role.SIGNAL

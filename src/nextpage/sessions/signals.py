@@ -49,14 +49,13 @@ class Recovered(NamedTuple):
     requests: pl.DataFrame
     """The same rows, with a column `prefetch` that is null or the reason to drop the row."""
     measured: Measured
-    earlier: pl.DataFrame | None
-    """The recent rows that the next batch of a growing log needs."""
 
 
-def recover(requests: pl.DataFrame, visitor: str, earlier: pl.DataFrame | None = None) -> Recovered:
+def recover(requests: pl.DataFrame, visitor: str) -> Recovered:
     """Rewrite signals into the page views they prove, and mark what is no view.
 
-    Each visitor is judged alone, so a partition by visitor gives what the whole log would.
+    Each visitor is judged alone, so a partition by visitor gives what the whole log would. To follow a
+    growing log, pass a visitor's last half hour again with each new request.
     """
     got = col("method").eq("GET").fill_null(False) & col("time").is_not_null()
     rows = requests.with_row_index("row").filter(got).select("row", *_COLUMNS, "agent", visitor=visitor)
@@ -66,34 +65,23 @@ def recover(requests: pl.DataFrame, visitor: str, earlier: pl.DataFrame | None =
 
     signal = col("url").str.contains(r"/nextpage-(signal\?how=|shown/)")
     signalling = rows.filter("ours").filter(signal).select("visitor")
-    if earlier is not None:
-        signalling = pl.concat([signalling, earlier.select("visitor")])
     marks.scatter(
         _ambiguous(rows.join(signalling, on="visitor", how="anti", maintain_order="left")), AMBIGUOUS
     )
     if signalling.is_empty():
-        return Recovered(requests.with_columns(marks), Measured(), None)
+        return Recovered(requests.with_columns(marks), Measured())
 
     rows = rows.join(signalling, on="visitor", how="semi", maintain_order="left")
     redirected = col("status").is_in([301, 302, 307, 308]).fill_null(False)  # So the signal comes again.
     rows = rows.filter((signal & ~redirected) | (~col("ours") & _SERVED))
-    if earlier is not None:
-        present = earlier.join(rows, on="visitor", how="semi", maintain_order="left")
-        steps = pl.concat([present, rows], how="diagonal")
-    else:
-        steps = rows
-    steps = _paired(_offered(_parsed(steps))).filter(col("row").is_not_null())
+    steps = _paired(_offered(_parsed(rows)))
 
     marks.scatter(steps.filter("offered")["row"], FETCH)
     marks.scatter(steps.filter("offered", "missed")["row"], SIGNAL)
     views = _views(steps)
     marks.scatter(views["row"], None)
     changed = [requests[name].clone().scatter(views["row"], views[name]) for name in _REWRITTEN]
-
-    recent = rows.select("visitor", *_COLUMNS, "ours")
-    recent = recent if earlier is None else pl.concat([earlier, recent])
-    recent = recent.filter(col("time") >= col("time").max() - _OPEN_FOR)
-    return Recovered(requests.with_columns(*changed, marks), _measured(steps), recent)
+    return Recovered(requests.with_columns(*changed, marks), _measured(steps))
 
 
 def _parsed(rows: pl.DataFrame) -> pl.DataFrame:
@@ -193,7 +181,6 @@ def _views(steps: pl.DataFrame) -> pl.DataFrame:
     )
     signals = steps.filter("forward", col("replaces") | ~col("paired")).select(
         "row",
-        "ours",
         url="page",
         referrer=pl.coalesce(linked, request["referrer"]),
         status=request["status"].fill_null(200),
