@@ -12,12 +12,20 @@ from nextpage.errors import NextpageError
 PathLike = str | os.PathLike[str]
 
 
-@contextmanager
-def replacing(path: PathLike, *, private: bool = False) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` if the block ends well. A private one is mode 0600."""
+def require_writable(path: PathLike) -> None:
+    """Refuse a name that no file can be written to. Call it before long work, too."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise NextpageError(f"Cannot write {path}: it is a folder or a device, so name a file instead.")
+    if not target.parent.is_dir():
+        raise NextpageError(f"Cannot write {path}: its folder does not exist.")
+
+
+@contextmanager
+def replacing(path: PathLike, *, private: bool = False) -> Iterator[BinaryIO]:
+    """Open a file that takes the place of `path` if the block ends well. A private one is mode 0600."""
+    require_writable(path)
+    target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o666)

@@ -23,6 +23,7 @@ from nextpage.files import PathLike, replacing
 from nextpage.live.memory import Marks, Memory
 from nextpage.live.positions import Position, Positions
 from nextpage.live.seen import Seen
+from nextpage.models.archive import require_replaceable
 from nextpage.models.base import Model
 from nextpage.models.catalog import load
 from nextpage.sessions.evidence import Evidence
@@ -39,12 +40,7 @@ class Store:
         self.name, self.path, self._following = str(path), Path(path).resolve(), following
 
     def __enter__(self) -> Self:
-        if self.path.exists() and not self.path.is_file():
-            raise NextpageError(
-                f"Cannot write {self.name}: it is a folder or a device, so name a file instead."
-            )
-        if not self.path.parent.is_dir():
-            raise NextpageError(f"Cannot write {self.name}: its folder does not exist.")
+        require_replaceable(self.name)
         follower, writer = (
             FileLock(self._beside(f".{{}}.{end}"), thread_local=False) for end in ("follow", "lock")
         )

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextpage.errors import NextpageError
-from nextpage.files import PathLike, replacing
-from nextpage.sessions.identity import Identity
+from nextpage.files import PathLike, replacing, require_writable
 from nextpage.sessions.pages import Pages
 
 VERSION = 1
@@ -19,9 +18,18 @@ VERSION = 1
 Arrays = dict[str, NDArray[Any]]
 
 
+def require_replaceable(path: PathLike) -> None:
+    """Only a model may make way for a model, so that a slip such as `-o *.log` costs no log."""
+    require_writable(path)
+    if Path(path).exists() and Path(path).suffix != ".model":
+        with Path(path).open("rb") as file:
+            start = file.read(64)  # A zip begins with the name of its first member.
+        if start and b"nextpage.npy" not in start:
+            raise NextpageError(f"Cannot write {path}: it is not a nextpage model, so name another file.")
+
+
 def write(path: PathLike, header: dict[str, Any], pages: Pages, state: Arrays) -> None:
-    table = {"keys": pages.keys, "urls": pages.urls, "identity": pages.identity.to_json()}
-    text = json.dumps({"version": VERSION, **header, "pages": table, "arrays": list(state)})
+    text = json.dumps({"version": VERSION, **header, "pages": pages.to_json(), "arrays": list(state)})
     arrays = {"nextpage": np.frombuffer(text.encode(), np.uint8), "facts": pages.facts, **state}
     with replacing(path, private=True) as file:
         np.savez(file, allow_pickle=False, **arrays)
@@ -40,8 +48,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], Pages, Arrays]:
                     f"{path} was saved by a newer nextpage (format {header['version']}): upgrade to open it."
                 )
             state = {name: arrays[name] for name in ["facts", *header["arrays"]]}
-        table = header.pop("pages")
-        pages = Pages(table["keys"], table["urls"], state.pop("facts"), Identity.from_json(table["identity"]))
+        pages = Pages.from_json(header.pop("pages"), state.pop("facts"))
     except (zipfile.BadZipFile, zlib.error, OSError, EOFError, KeyError, ValueError, RuntimeError) as error:
         raise NextpageError(
             f"{path} is not a nextpage model, or is cut short or damaged: make one with `nextpage learn`."
