@@ -16,3 +16,23 @@ def test_a_model_replaces_only_a_model(cli, events, tmp_path):
     assert other.read_text() == "a year of visits"
     for name in ("popular", "markov"):
         assert f"Saved the {name} model" in cli("learn", events, "-o", "any-name", "--model", name).stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "source"),
+    [("sessions", "logs/events.csv"), ("paths", "logs"), ("rules", "logs/*.csv"), ("evaluate", "*/")],
+)
+def test_a_table_never_replaces_a_log_that_is_read(cli, events, command, source):
+    assert "among the logs" in cli(command, source, "-o", events, code=1).stderr
+    assert events.read_text() == EVENTS
+
+
+@pytest.mark.parametrize(
+    ("command", "name", "cause"),
+    [
+        ("report", "none/report.html", "folder does not exist"),
+        ("sessions", "out.xlsx", "end its name in .csv"),
+    ],
+)
+def test_a_bad_output_is_named_before_the_log_is_opened(cli, command, name, cause):
+    assert cause in cli(command, "missing.log", "-o", name, code=1).stderr

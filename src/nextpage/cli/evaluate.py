@@ -6,7 +6,7 @@ from typer import Option
 
 from nextpage.cli import output
 from nextpage.cli.modelling import Assignments, options_of
-from nextpage.cli.reading import Logs, reads_logs
+from nextpage.cli.reading import Logs, check_outputs, reads_logs
 from nextpage.errors import NextpageError
 from nextpage.sessions.settings import Settings
 
@@ -29,7 +29,13 @@ def evaluate(
     json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
     out: Annotated[
         Path | None,
-        Option("-o", "--output", metavar="FILE", help="Write the table as CSV, JSON Lines or Parquet."),
+        Option(
+            "-o",
+            "--output",
+            metavar="FILE",
+            callback=output.table_file,
+            help="Write the table as CSV, JSON Lines or Parquet.",
+        ),
     ] = None,
     curves: Annotated[
         list[Path] | None,
@@ -47,6 +53,7 @@ def evaluate(
     from nextpage.prefetch.options import Options
     from nextpage.sessions.read import read
 
+    check_outputs(logs, out, *curves or ())
     chosen = choose(models or [], options_of(assignments))
     writers = [_curve_writer(path) for path in curves or ()]
     sessions = read(logs, settings)

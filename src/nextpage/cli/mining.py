@@ -30,7 +30,10 @@ Counts = Annotated[
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 Output = Annotated[
-    Path | None, Option("--output", "-o", metavar="FILE", help="Write .csv, .jsonl or .parquet.")
+    Path | None,
+    Option(
+        "--output", "-o", metavar="FILE", callback=output.table_file, help="Write .csv, .jsonl or .parquet."
+    ),
 ]
 
 

@@ -66,11 +66,16 @@ def json_lines(records: Iterable[Mapping[str, object]]) -> None:
         print(json.dumps(record, allow_nan=False))
 
 
+def table_file(path: Path | None) -> Path | None:
+    """The callback of an option that names a file for `save`."""
+    if path and path.suffix.lower() not in (".csv", ".jsonl", ".ndjson", ".parquet"):
+        raise NextpageError(f"Cannot tell the format of {path}: end its name in .csv, .jsonl or .parquet.")
+    return path
+
+
 def save(frame: "pl.DataFrame | pl.LazyFrame", path: Path, rows: int | None = None) -> None:
     """Write a table in the format that the file's extension names. Give the `rows` of a lazy one."""
     suffix = path.suffix.lower()
-    if suffix not in (".csv", ".jsonl", ".ndjson", ".parquet"):
-        raise NextpageError(f"Cannot tell the format of {path}: end its name in .csv, .jsonl or .parquet.")
     with replacing(path) as file:
         if suffix == ".csv":
             _for_spreadsheets(frame.lazy()).sink_csv(file)

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from nextpage.errors import NextpageError
+from nextpage.files import require_writable
 from nextpage.sessions.settings import Settings
 
 Logs = Annotated[
@@ -58,6 +59,16 @@ def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
     run.__signature__ = signature(command).replace(parameters=own + added)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in own + added}
     return run
+
+
+def check_outputs(logs: list[str], *outputs: Path | None) -> None:
+    """Refuse, before any work, a file that cannot be written or that is among the logs."""
+    from nextpage.logs.sources import reaches
+
+    for path in filter(None, outputs):
+        require_writable(path)
+        if any(reaches(source, path) for source in logs):
+            raise NextpageError(f"Cannot write {path}: it is among the logs to read, so name another file.")
 
 
 def _pairs(columns: list[str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from nextpage.cli import output
-from nextpage.cli.reading import Logs, reads_logs
+from nextpage.cli.reading import Logs, check_outputs, reads_logs
 from nextpage.sessions.settings import Settings
 
 
@@ -27,6 +27,7 @@ def report(
     from nextpage.report.page import write_report
     from nextpage.scale.stream import stream
 
+    check_outputs(logs, out)
     prefetch = Options.of(settings.prefetch)
     with stream(logs, settings) as found:
         write_report(found.latest(), out, title=title, private=private, prefetch=prefetch)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nextpage.cli import output
-from nextpage.cli.reading import Logs, Spark, reads_logs
+from nextpage.cli.reading import Logs, Spark, check_outputs, reads_logs
 from nextpage.sessions.settings import Settings
 
 if TYPE_CHECKING:
@@ -18,7 +18,14 @@ def sessions(
     logs: Logs,
     settings: Settings,
     out: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Export to .csv, .jsonl or .parquet.")
+        Path | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            callback=output.table_file,
+            help="Export to .csv, .jsonl or .parquet.",
+        ),
     ] = None,
     json: Annotated[bool, Option("--json", help="Print the sessions as JSON Lines.")] = False,
     spark: Spark = None,
@@ -28,6 +35,7 @@ def sessions(
 
     from nextpage.scale.stream import stream
 
+    check_outputs(logs, out)
     with stream(logs, settings, spark=spark) as found:
         if out:
             output.save(found.to_frame(), out, found.counts.sessions)

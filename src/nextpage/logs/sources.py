@@ -61,6 +61,13 @@ def find(sources: Iterable[PathLike], cleanup: ExitStack) -> list[File]:
     return [member for file in files.values() for member in _members(file)]
 
 
+def reaches(source: str, file: Path) -> bool:
+    """Whether reading this source would read that file."""
+    name = str(Path(source).expanduser())
+    tops = (Path(top).resolve() for top in [name, *glob.glob(name, recursive=True)])  # noqa: PTH207
+    return file.is_file() and any(map(file.resolve().is_relative_to, tops))
+
+
 def _local(source: str, cleanup: ExitStack) -> Iterator[File]:
     path = Path(source).expanduser()
     if source == "-" or path.is_fifo() or path.is_char_device():
