@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check
+.PHONY: demo test check docs bench
 
 demo: .venv/.nextpage
 	$(BIN)/nextpage demo
@@ -14,6 +14,12 @@ check: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.nextpage
+	$(BIN)/python docs/reference.py > docs/commands.md
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(DATA) $(TOPICS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -36,3 +36,11 @@ def test_a_table_never_replaces_a_log_that_is_read(cli, events, command, source)
 )
 def test_a_bad_output_is_named_before_the_log_is_opened(cli, command, name, cause):
     assert cause in cli(command, "missing.log", "-o", name, code=1).stderr
+
+
+def test_the_terminal_shows_letters_and_json_the_real_url(cli, events):
+    events.write_text(EVENTS.replace("/a", "/%D0%BA%D0%BE%D1%82/%E2%80%AE"))
+    assert "/ → /кот/%E2%80%AE" in cli("paths", events).stdout
+    cli("learn", events, "-o", "site.model", "--model", "markov")
+    assert cli("predict", "site.model", "/").stdout == "100.0%  /кот/%E2%80%AE\n"
+    assert "/%D0%BA%D0%BE%D1%82/" in cli("predict", "site.model", "/", "--json").stdout

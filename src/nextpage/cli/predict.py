@@ -4,12 +4,13 @@ from typer import Argument, Option
 
 from nextpage.cli import output
 from nextpage.cli.modelling import ModelFile
+from nextpage.sessions.letters import lettered
 
 
 def predict(
     model_file: ModelFile,
     history: Annotated[
-        list[str] | None, Argument(metavar="[PAGE]...", help="The pages visited so far, in order.")
+        list[str] | None, Argument(metavar="PAGE", help="The pages visited so far, in order.")
     ] = None,
     top: Annotated[int, Option(metavar="N", help="How many pages to name.")] = 3,
     explain: Annotated[bool, Option("--explain", help="Give the counts behind each page.")] = False,
@@ -30,10 +31,11 @@ def predict(
             for prediction, lines in zip(predictions, why, strict=True)
         )
         return
+    shown = lettered if model.pages.identity.tidy else str  # An exact name has no other spelling.
     for (page, probability), lines in zip(predictions, why, strict=True):
-        output.say(f"{probability:6.1%}  {page}")
+        output.say(f"{probability:6.1%}  {shown(page)}")
         for line in lines:
-            output.say(f"{'':10}{line}")
+            output.say(f"{'':10}{shown(line)}")
     if not predictions:
         output.note(f"The {model.name} model has no guess for this history.")
     elif history:

@@ -13,7 +13,7 @@ from nextpage.files import require_writable
 from nextpage.sessions.settings import Settings
 
 Logs = Annotated[
-    list[str], Argument(metavar="LOG...", help="Files, folders or globs, or - for standard input.")
+    list[str], Argument(metavar="LOG", help="Files, folders or globs, or - for standard input.")
 ]
 Spark = Annotated[
     str | None, Option(metavar="MASTER", help="Let a Spark cluster do the work, as in spark://host:7077.")
