@@ -11,13 +11,14 @@ from nextpage.errors import NextpageError
 from nextpage.live.memory import Memory
 from nextpage.live.positions import skip
 from nextpage.live.store import Store
+from nextpage.logs.batch import Batch
 from nextpage.logs.formats import Format
-from nextpage.logs.reader import BLOCK, Batch, Plan
+from nextpage.logs.reader import BLOCK, Plan
 from nextpage.logs.text import blocks
 from nextpage.models.base import Model
 from nextpage.scale.steps import Sizes
-from nextpage.scale.stream import Stream, from_batches, stream
-from nextpage.sessions.read import conclude
+from nextpage.scale.stream import Stream, from_reduced, stream
+from nextpage.sessions.read import conclude, reduce_each
 from nextpage.sessions.reduction import Reduced
 from nextpage.sessions.sessions import Sessions
 from nextpage.sessions.settings import Settings
@@ -43,7 +44,8 @@ def read_first(
         conclude(sources, sessions.audit, memory.evidence, settings)
         return sessions
 
-    here = from_batches(sources, _unread(sources, memory, first_time=True), whole, settings, Sizes())
+    reduced = reduce_each(_unread(sources, memory, first_time=True), settings)
+    here = from_reduced(sources, reduced, whole, settings, Sizes())
     with stream(sources, settings, spark=spark) if spark else here as found:
         if found.evidence:
             memory.assume(found.evidence)

@@ -11,7 +11,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from nextpage.errors import NextpageError
-from nextpage.logs.reader import Batch, batches
+from nextpage.logs.reader import batches
 from nextpage.scale import steps
 from nextpage.scale.piles import DiskPile, Pile, pack
 from nextpage.scale.steps import Sizes
@@ -123,7 +123,8 @@ def stream(
     settings, sizes = (settings or Settings.load()).but(**options), sizes or Sizes()
     if spark is None:
         whole = partial(finish, sources, settings=settings)
-        with from_batches(sources, batches(sources, settings.layout), whole, settings, sizes) as found:
+        reduced = reduce_each(batches(sources, settings.layout), settings)
+        with from_reduced(sources, reduced, whole, settings, sizes) as found:
             yield found
         return
     try:
@@ -136,16 +137,16 @@ def stream(
 
 
 @contextmanager
-def from_batches(
+def from_reduced(
     sources: Any,
-    read: Iterator[Batch],
+    reduced: Iterator[Reduced],
     whole: Callable[[Reduced], Sessions],
     settings: Settings,
     sizes: Sizes,
 ) -> Iterator[Stream]:
     """Hold what is read until it proves too much. If it never does, `whole` makes sessions of it."""
-    rest, held = reduce_each(read, settings), []
-    for piece in rest:
+    held = []
+    for piece in reduced:
         held.append(piece)
         if sum(len(piece.rows) for piece in held) > sizes.in_memory:
             break
@@ -153,7 +154,7 @@ def from_batches(
         yield Stream(whole(summed(list(_drained(held)))), sizes)
         return
     with ExitStack() as cleanup:
-        pile = DiskPile.of(map(pack, steps.bundles(chain(_drained(held), rest), sizes)), cleanup)
+        pile = DiskPile.of(map(pack, steps.bundles(chain(_drained(held), reduced), sizes)), cleanup)
         yield _Piled(sources, pile, settings, sizes)
 
 
