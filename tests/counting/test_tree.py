@@ -6,10 +6,10 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextpage.arrays import offsets_of
 from nextpage.counting.contexts import Clicks, count_contexts, find, rank_followers
 from nextpage.counting.store import LEAD, ROOT, ROOTS
 from nextpage.counting.tree import Tree
-from nextpage.sessions.sessions import offsets_of
 
 ORDER = 2
 views = st.tuples(st.integers(0, 5), st.sampled_from([False, False, False, True]))

@@ -1,6 +1,8 @@
 import pytest
 
-from nextpage.logs.reader import Batch, Layout, batches
+from nextpage.logs.batch import Batch
+from nextpage.logs.layout import Layout
+from nextpage.logs.reader import batches
 
 
 @pytest.fixture

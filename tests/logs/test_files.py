@@ -9,7 +9,8 @@ from xopen import xopen
 import nextpage
 from nextpage import NextpageError
 from nextpage.logs import overlap, reader
-from nextpage.logs.reader import Batch, batches
+from nextpage.logs.batch import Batch
+from nextpage.logs.reader import batches
 from tests.logs.examples import SAMPLES, SESSIONS, line, lines, urls
 
 COMBINED = SAMPLES / "nginx_combined.log"

@@ -7,7 +7,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import nextpage
-from nextpage.logs.reader import Batch, Layout, batches
+from nextpage.logs.batch import Batch
+from nextpage.logs.layout import Layout
+from nextpage.logs.reader import batches
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:143.0) Gecko/20100101 Firefox/143.0"
 FORMATS = {

@@ -7,7 +7,8 @@ import pytest
 
 import nextpage
 from nextpage import NextpageError
-from nextpage.logs.reader import Batch, batches
+from nextpage.logs.batch import Batch
+from nextpage.logs.reader import batches
 from tests.logs.examples import SAMPLES, SESSIONS, urls
 
 CLEAN = "visitor,time,page,plan\n7,2026-03-20 15:04:05,/a,free\n7,2026-03-20 15:05:00,/b,pro\n"

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nextpage import Sessions
+from nextpage.models.catalog import kind_of
 from tests.models.literal import answer, followers, histories, learn, logs, longest_match, runs, shares
 
 
@@ -105,3 +107,13 @@ def test_error_pruning_keeps_states_that_beat_their_shorter_ones(log):
 @pytest.mark.parametrize("name", ["wap", "pagerank", "ppm", "lrs", "dependency-graph", "selective-markov"])
 def test_an_empty_history_gets_the_usual_first_pages(name):
     assert list(answer(learn(["ac", "ac", "bc", "bc", "bc"], name), "")) == ["b", "a"]
+
+
+@pytest.mark.parametrize("name", ["lrs", "selective-markov", "pagerank"])
+def test_the_earlier_periods_of_a_large_log_are_not_forgotten(name):
+    earlier = Sessions.from_lists([["/", "/a", "/b"], ["/a", "/c"]] * 4000)
+    later = Sessions.from_lists([["/", "/c"]] * 500)
+    counted = kind_of(name)().count(earlier).update(later)
+    updated = kind_of(name)().update(earlier).update(later)
+    assert {page for page, _ in counted.predict(["/a"])} == {"/b", "/c"}
+    assert counted.predict(["/"]) == updated.predict(["/"])

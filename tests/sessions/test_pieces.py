@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 import nextpage
 from nextpage import simulation
-from nextpage.logs.reader import Batch, Tally, batches
+from nextpage.logs.batch import Batch, Tally
+from nextpage.logs.reader import batches
 from nextpage.logs.schema import SCHEMA
 from nextpage.sessions import codes
 from nextpage.sessions.audit import Audit

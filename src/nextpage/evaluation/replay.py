@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextpage import progress
-from nextpage.counting.contexts import Floats, Ids, Positions, Ranking
+from nextpage.counting.contexts import Ids, Positions, Ranking
 from nextpage.counting.store import NONE
-from nextpage.models.base import Model, clicks_of, sequels
+from nextpage.models.base import Model
+from nextpage.models.clicks import clicks_of, sequels
 from nextpage.sessions.sessions import Sessions
 
 
@@ -35,10 +36,6 @@ class Replay(NamedTuple):
     def hit(self) -> NDArray[np.bool_]:
         """For each row and rank, whether that guess was the page opened."""
         return np.equal(self.ranking.page, self.following[:, None]) & self.clicked[:, None]
-
-    @property
-    def chance_of_use(self) -> Floats:
-        return self.ranking.probability * (1 - self.ranking.exit[:, None])
 
 
 def frozen(model: Model, sessions: Sessions, top: int = 10) -> Replay:

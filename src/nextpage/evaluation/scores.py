@@ -79,7 +79,7 @@ def score(model: Model, replay: Replay, learn_seconds: float = 0.0) -> Scores:
             "There is nothing to score, as no later session has a second page: use a longer log."
         )
     hit, answered = replay.hit[clicked], replay.ranking.page[clicked, 0] != NONE
-    within = {top: hit[:, :top].any(axis=1) for top in TOPS}
+    within = {top: np.any(hit[:, :top], axis=1) for top in TOPS}
     return Scores(
         cases=len(hit),
         hits={top: float(right.mean()) for top, right in within.items()},

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from nextpage.arrays import offsets_of
 from nextpage.errors import NextpageError
-from nextpage.sessions.sessions import Sessions, offsets_of
+from nextpage.sessions.sessions import Sessions
 
 TRAIN_SHARE = 0.8
 
@@ -14,7 +15,7 @@ TRAIN_SHARE = 0.8
 def split(sessions: Sessions, share: float = TRAIN_SHARE) -> tuple[Sessions, Sessions]:
     """The first sessions, as they stood when the next one began, and all the sessions from that one on."""
     earlier, later, late = _cut(sessions, share)
-    on_time = np.append(0, np.cumsum(~late))[earlier.offsets]
+    on_time = offsets_of(~late)[earlier.offsets]
     cut_short = np.diff(on_time) < earlier.lengths
     stood = replace(
         earlier,

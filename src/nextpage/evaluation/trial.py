@@ -1,4 +1,4 @@
-"""Learning everything, with a pause on the way to see how well the model does on visits it has not met."""
+"""Learning everything, with a pause on the way to see how well the model does on sessions it has not met."""
 
 from nextpage.evaluation.replay import frozen
 from nextpage.evaluation.scores import Scores, score

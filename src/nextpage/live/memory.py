@@ -10,9 +10,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nextpage.clock import DAY, SECOND
 from nextpage.live import recent
 from nextpage.live.positions import Positions
-from nextpage.live.recent import DAY, FRESH
+from nextpage.live.recent import FRESH
 from nextpage.live.seen import Seen
 from nextpage.logs.batch import Batch
 from nextpage.sessions.audit import Audit
@@ -27,7 +28,7 @@ from nextpage.sessions.reduction import Reduced
 from nextpage.sessions.sessions import Sessions
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.survey import survey
-from nextpage.sessions.trails import SECOND, arrange
+from nextpage.sessions.trails import arrange
 from nextpage.sessions.visitors import identify
 
 _SURVEY_ROWS = 5_000
@@ -178,7 +179,9 @@ class Memory:
 
     def _keep(self, rows: pl.DataFrame, part: Part, now: int) -> None:
         """Remember the end of a log that has been learned whole."""
-        rows = recent.trimmed(rows.with_columns(**FRESH).with_columns(surveyed=True), now, self._timeout)
+        rows = recent.trimmed(
+            rows.with_columns(**FRESH).with_columns(surveyed=True), now, self.settings.idle_limit
+        )
         theirs = part.taken["order"].is_in(rows["order"].implode())
         rows = recent.noted(
             recent.as_text(rows), replace(part, taken=part.taken.filter(theirs)), _NOTHING_HELD
@@ -189,12 +192,8 @@ class Memory:
 
     def _trim(self, now: int) -> None:
         assert self.rows is not None
-        self.rows = recent.trimmed(self.rows, now, self._timeout)
+        self.rows = recent.trimmed(self.rows, now, self.settings.idle_limit)
         self.marks.trimmed_at, self.marks.untrimmed = now, 0
-
-    @property
-    def _timeout(self) -> int:
-        return round(self.settings.timeout * 60 * SECOND)
 
 
 def _latest(times: NDArray[np.int64], so_far: int) -> int:

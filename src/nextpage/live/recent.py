@@ -8,13 +8,13 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from nextpage.sessions.codes import Mask, concat
+from nextpage.arrays import Mask, offsets_of
+from nextpage.clock import DAY, SECOND
+from nextpage.sessions.codes import concat
 from nextpage.sessions.parts import Part
 from nextpage.sessions.reduction import Role
-from nextpage.sessions.sessions import offsets_of
-from nextpage.sessions.trails import SECOND, Trails
+from nextpage.sessions.trails import Trails
 
-DAY = 86_400 * SECOND
 MOST_ROWS = 200_000
 
 FRESH = {

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
-from nextpage.sessions.codes import Mask, combine, encode, mix
+from nextpage.arrays import Mask
+from nextpage.clock import NEVER
+from nextpage.sessions.codes import combine, encode, mix
 from nextpage.sessions.reduction import Role
 
 LATEST = 500_000
@@ -15,16 +17,15 @@ SAMPLE = 100_000
 """Of all earlier ones, those with the smallest hashes are kept, which is enough to know a batch of them."""
 
 _MARKS = {"mark": pl.UInt64, "time": pl.Int64}
-_NEVER = np.iinfo(np.int64).min
 
 
 @dataclass
 class Seen:
     marks: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_MARKS))
-    horizon: int = _NEVER
+    horizon: int = NEVER
     """Up to this time, only marks below the `threshold` are kept."""
     threshold: int = 2**64 - 1
-    until: int = _NEVER
+    until: int = NEVER
     """Up to this time everything counts as seen: the model learned it, but no marks were kept."""
 
     def add(self, rows: pl.DataFrame) -> None:

@@ -1,1 +1,1 @@
-"""Files in, one table of requests out. Knows nothing of pages, robots or visits."""
+"""Files in, one table of requests out. Knows nothing of pages, robots or sessions."""

@@ -112,7 +112,7 @@ def choose(names: Iterable[str], given: Mapping[str, str], *, attributes: bool =
     if present.keys().isdisjoint(wanted["url"] + wanted["request"]):  # Then events are the steps of a path.
         wanted |= {"url": ["eventname", "event", "screen", "pagetitle"], "event": []}
     if not present.keys().isdisjoint(wanted["address"]) and not present.keys().isdisjoint(wanted["status"]):
-        # In a server's log an account comes and goes within a visit, and may be shared.
+        # In a server's log an account comes and goes within a session, and may be shared.
         wanted["visitor"] = [name for name in wanted["visitor"] if name not in map(_plain, _ACCOUNTS)]
     wanted["visitor"] = wanted["visitor"] + [name for name in present if name.startswith("cookie_")]
     said = {_role(role): _plain(name) for role, name in given.items()}

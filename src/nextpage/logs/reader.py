@@ -18,10 +18,9 @@ from nextpage import progress
 from nextpage.errors import NextpageError
 from nextpage.files import PathLike
 from nextpage.logs import documents
-from nextpage.logs.batch import Batch as Batch
-from nextpage.logs.batch import Tally as Tally
+from nextpage.logs.batch import Batch, Tally
 from nextpage.logs.formats import Format, recognise
-from nextpage.logs.layout import Layout as Layout
+from nextpage.logs.layout import Layout
 from nextpage.logs.overlap import Overlaps
 from nextpage.logs.sources import File, find
 from nextpage.logs.text import MAX_LINE, Lines, blocks, decode

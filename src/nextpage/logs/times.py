@@ -4,12 +4,12 @@ import re
 
 import polars as pl
 
+from nextpage.clock import DAY, SECOND
 from nextpage.errors import NextpageError
 from nextpage.logs.text import by_distinct, mend
 
 TIME = pl.Datetime("us")
 
-_SECOND = 10**6
 _LAST_YEAR = 2200
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _SPELLED = (
@@ -72,7 +72,7 @@ def _from_iso(text: pl.Series) -> pl.Series:
     fraction = (
         ("0" + rest).cast(pl.Float64, strict=False).set(~rest.str.starts_with(".") & (rest != ""), None)
     )
-    return (times + (fraction * _SECOND).round().cast(pl.Int64, strict=False)).cast(TIME)
+    return (times + (fraction * SECOND).round().cast(pl.Int64, strict=False)).cast(TIME)
 
 
 def _shift(local: pl.Series, zone: pl.Series) -> pl.Series:
@@ -81,7 +81,7 @@ def _shift(local: pl.Series, zone: pl.Series) -> pl.Series:
         zone = zone.head(1)
     offset = zone.cast(pl.Int16, strict=False).cast(pl.Int64)
     minutes = (offset.abs() // 100 * 60 + offset.abs() % 100) * offset.sign()
-    return (local.cast(pl.Int64) - minutes * 60 * _SECOND).cast(TIME)
+    return (local.cast(pl.Int64) - minutes * 60 * SECOND).cast(TIME)
 
 
 def _from_number(values: pl.Series) -> pl.Series:
@@ -91,18 +91,16 @@ def _from_number(values: pl.Series) -> pl.Series:
     number = pl.col("number")
     micros = (
         pl.when(number.is_between(3e4, 7e4) & (number != number.floor()).any())
-        .then(((number - 25569) * 86400).round() * _SECOND)
+        .then(((number - 25569) * 86400).round() * SECOND)
         .when(number < 1e11)
-        .then(number * _SECOND)
+        .then(number * SECOND)
         .when(number < 1e14)
         .then(number * 1000)
         .when(number < 1e17)
         .then(number)
         .otherwise(number / 1000)
     )
-    plausible = pl.when(micros.is_between(0, (_LAST_YEAR - 1970) * 366 * 86400 * _SECOND)).then(
-        micros.round()
-    )
+    plausible = pl.when(micros.is_between(0, (_LAST_YEAR - 1970) * 366 * DAY)).then(micros.round())
     numbers = values.cast(pl.Float64, strict=False).to_frame("number")
     times = numbers.select(plausible.cast(pl.Int64, strict=False).cast(TIME)).to_series()
     if len(rows := numbers.to_series().is_between(1.9e13, 2.2e13).arg_true()):

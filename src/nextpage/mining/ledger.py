@@ -15,15 +15,14 @@ from pathlib import Path
 
 import numpy as np
 
+from nextpage.clock import NEVER
 from nextpage.errors import NextpageError
 from nextpage.files import PathLike, replacing
 from nextpage.mining.counts import USUAL_LENGTH, PathCounts
-from nextpage.sessions.identity import Identity
 from nextpage.sessions.pages import FACTS, Pages
 from nextpage.sessions.sessions import Sessions
 
 VERSION = 1
-_NEVER = -(2**63)
 _PARTS = ("settled", "recent")
 
 
@@ -33,8 +32,8 @@ class _Ledger:
     """The sessions that began before `cut`."""
     recent: PathCounts
     """The first session that was still open, and all that began after it."""
-    cut: int = _NEVER
-    until: int = _NEVER
+    cut: int = NEVER
+    until: int = NEVER
     """The time of the last view."""
     untimed: dict[str, int] = field(default_factory=dict)
     """For each input without times, its digest and its number of sessions."""
@@ -72,9 +71,8 @@ def _add_timed(ledger: _Ledger, sessions: Sessions) -> int:
 
 def _add_untimed(ledger: _Ledger, sessions: Sessions) -> int:
     """Without times, what is known is an earlier input that this one begins with."""
-    names = np.array([zlib.crc32(ascii(key).encode()) for key in sessions.pages.keys], np.uint32)[
-        sessions.page
-    ]
+    checksums = np.array([zlib.crc32(ascii(key).encode()) for key in sessions.pages.keys], np.uint32)
+    names = checksums[sessions.page]
 
     def digest(count: int) -> str:
         offsets = sessions.offsets[: count + 1]
@@ -91,12 +89,7 @@ def _write(path: PathLike, ledger: _Ledger) -> None:
     arrays = {}
     for part in _PARTS:
         counts = getattr(ledger, part)
-        pages = {
-            "keys": counts.pages.keys,
-            "urls": counts.pages.urls,
-            "identity": counts.pages.identity.to_json(),
-        }
-        header[part], arrays[part] = pages | {"max_length": counts.max_length}, counts.rows
+        header[part], arrays[part] = counts.pages.to_json() | {"max_length": counts.max_length}, counts.rows
     with replacing(path, private=True) as file:
         np.savez(
             file, allow_pickle=False, paths=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays
@@ -111,8 +104,7 @@ def _read(path: PathLike) -> _Ledger:
                 raise NextpageError(f"{path} was saved by a newer nextpage: upgrade to open it.")
             for part in _PARTS:
                 saved = header[part]
-                facts, identity = np.zeros(len(saved["keys"]), FACTS), Identity.from_json(saved["identity"])
-                pages = Pages(saved["keys"], saved["urls"], facts, identity)
+                pages = Pages.from_json(saved, np.zeros(len(saved["keys"]), FACTS))
                 header[part] = PathCounts(pages, arrays[part], saved["max_length"])
             return _Ledger(**header)
     except (zipfile.BadZipFile, EOFError, KeyError, ValueError, RuntimeError) as error:

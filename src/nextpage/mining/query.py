@@ -7,11 +7,10 @@ from difflib import get_close_matches
 import numpy as np
 from numpy.typing import NDArray
 
+from nextpage.arrays import Mask
 from nextpage.errors import NextpageError
 from nextpage.mining.counts import USUAL_LENGTH, PathCounts, Rows
 from nextpage.sessions.sessions import Sessions
-
-Mask = NDArray[np.bool_]
 
 _SUGGESTED_FROM = 5_000
 

@@ -1,29 +1,27 @@
 """What every model is. A method supplies `_rank`, and `_learn` if counting contexts is not enough."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from nextpage import progress
-from nextpage.counting.contexts import Clicks, Floats, Ids, Positions, Ranking, count_contexts, rate_exits
+from nextpage.counting.contexts import Clicks, Floats, Ids, Positions, Ranking, rate_exits
 from nextpage.counting.store import NONE, ROOT, ROOTS
 from nextpage.counting.tree import Tree
 from nextpage.errors import NextpageError
 from nextpage.files import PathLike
 from nextpage.models import archive
 from nextpage.models.archive import Arrays
+from nextpage.models.clicks import clicks_of, count_piece, pieces
 from nextpage.models.options import Options
 from nextpage.models.predictions import Lookup, Prediction, Predictions, named
 from nextpage.sessions.pages import Pages
 from nextpage.sessions.sessions import Sessions
 
 MAX_TOP = 1000
-_VIEWS_AT_ONCE = 1 << 14  # Few enough to reserve memory for the worst case, and to hear Ctrl-C.
 
 
 class Model(ABC):
@@ -164,8 +162,7 @@ class Model(ABC):
 
     def _learn(self, clicks: Clicks) -> None:
         """Learn a few whole sessions."""
-        store = self.tree.reserve(views_in(clicks) * (self.order + 2))
-        count_contexts(store, clicks, np.zeros(self.order + 1, np.int32))
+        count_piece(self.tree, clicks, self.order)
 
     def _settle(self) -> None:  # noqa: B027
         """Finish an update or a merge. Only now may page ids change."""
@@ -191,40 +188,3 @@ class Model(ABC):
         self.tree = Tree.from_rows(rows)
         self.use(self.pages.take(kept))
         return kept
-
-
-def views_in(clicks: Clicks) -> int:
-    return int(clicks.offsets[-1] - clicks.offsets[0])
-
-
-def between(clicks: Clicks, first: int, stop: int) -> Clicks:
-    """The sessions from `first` up to `stop`."""
-    return clicks._replace(offsets=clicks.offsets[first : stop + 1], ended=clicks.ended[first:stop])
-
-
-def sequels(clicks: Clicks) -> tuple[Positions, Positions, Ids]:
-    """The views whose sequel is known: each one's session, place, and next page, or NONE for an exit."""
-    first, stop = clicks.offsets[0], clicks.offsets[-1]
-    following, known = np.empty(stop - first, np.int32), np.empty(stop - first, np.bool_)
-    following[:-1], known[:-1] = clicks.page[first + 1 : stop], ~clicks.context_only[first + 1 : stop]
-    last = clicks.offsets[1:] - first - 1
-    following[last], known[last] = NONE, clicks.ended
-    view = np.flatnonzero(known)
-    return np.searchsorted(last, view), first + view, following[view]
-
-
-def clicks_of(sessions: Sessions) -> Clicks:
-    return Clicks(sessions.page, sessions.context_only, sessions.offsets, sessions.ended)
-
-
-def pieces(clicks: Clicks) -> Iterator[Clicks]:
-    """Whole sessions, some thousands of views at a time, with progress shown if there are many."""
-    if views_in(clicks) <= _VIEWS_AT_ONCE:
-        yield clicks
-        return
-    marks = np.arange(clicks.offsets[0], clicks.offsets[-1], _VIEWS_AT_ONCE)
-    cuts = np.unique([*np.searchsorted(clicks.offsets, marks), len(clicks.ended)])
-    with progress.task("Learning", len(clicks.ended)) as advance:
-        for first, stop in pairwise(cuts):
-            yield between(clicks, first, stop)
-            advance(stop - first)

@@ -12,10 +12,9 @@ from dataclasses import dataclass
 from nextpage.compiled import hot_kernel
 from nextpage.counting.contexts import Clicks
 from nextpage.counting.store import ROOT, Store, add, reach
-from nextpage.models.base import views_in
-from nextpage.models.options import Options, option
-from nextpage.models.pruning import MAX_ORDER
-from nextpage.models.tabled import Tabled, counted
+from nextpage.models.clicks import count_piece, views_in
+from nextpage.models.options import MAX_ORDER, Options, option
+from nextpage.models.tabled import Tabled
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,9 @@ class DependencyGraph(Tabled):
 
     def _learn(self, clicks: Clicks) -> None:
         super()._learn(clicks)
-        counted(clicks, 0, self.table)
-        _count_arcs(
-            self.table.reserve(views_in(clicks) * (self.options.window + 1)), clicks, self.options.window
-        )
+        count_piece(self.table, clicks, 0)
+        window = self.options.window
+        _count_arcs(self.table.reserve(views_in(clicks) * (window + 1)), clicks, window)
 
 
 @hot_kernel

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from nextpage.counting.contexts import Clicks
 from nextpage.counting.tree import Tree
-from nextpage.models.options import option
-from nextpage.models.pruning import MAX_ORDER, thinned
-from nextpage.models.tabled import RefitOptions, Refitted, counted
+from nextpage.models.clicks import counted
+from nextpage.models.options import MAX_ORDER, option
+from nextpage.models.pruning import thinned
+from nextpage.models.tabled import RefitOptions, Refitted
 
 
 @dataclass(frozen=True)

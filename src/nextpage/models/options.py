@@ -3,18 +3,21 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, TypeVar
 
 from nextpage.errors import NextpageError
 
 T = TypeVar("T", int, float, str)
+
+MAX_ORDER = 32
+"""The most pages of a history that a method may match."""
 
 
 def option(
     default: T, help: str, *, low: float = 0, high: float = math.inf, among: tuple[str, ...] = ()
 ) -> T:
     """Declare a number from `low` to `high`, or one word `among` several. The default fixes the type."""
-    return cast(T, field(default=default, metadata={"help": help, "low": low, "high": high, "among": among}))
+    return field(default=default, metadata={"help": help, "low": low, "high": high, "among": among})
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,9 @@ from nextpage.compiled import hot_kernel
 from nextpage.counting.contexts import Clicks, Floats, Positions
 from nextpage.counting.store import ROOT, Records, Store, add, reach
 from nextpage.counting.tree import Tree
+from nextpage.models.clicks import counted
 from nextpage.models.options import option
-from nextpage.models.tabled import RefitOptions, Refitted, counted
+from nextpage.models.tabled import RefitOptions, Refitted
 
 _LINK = np.dtype([("source", np.int32), ("target", np.int32), ("weight", np.float64), ("flow", np.float64)])
 _TOLERANCE = 1e-6  # In a page's rank, which averages about 1.
@@ -50,7 +51,7 @@ class Graph(NamedTuple):
     weighted: bool
 
 
-class Visits(NamedTuple):
+class SessionLists(NamedTuple):
     """Lists with offsets: the links taken in each session, and the sessions that hold each page."""
 
     link: Positions
@@ -81,16 +82,18 @@ class PageRank(Refitted):
             _rank_globally(store, graph, link)
         else:
             session = np.cumsum((position - 1) % options.span == 0)[view]
-            _rank_locally(store, graph, _visits(session, link, source, target, pages))
+            _rank_locally(store, graph, _session_lists(session, link, source, target, pages))
         return table
 
 
-def _visits(session: Positions, link: Positions, source: Positions, target: Positions, pages: int) -> Visits:
+def _session_lists(
+    session: Positions, link: Positions, source: Positions, target: Positions, pages: int
+) -> SessionLists:
     sessions = int(session.max(initial=0)) + 1
     held = np.sort(np.concatenate([source * sessions + session, target * sessions + session]))
     page, holder = np.divmod(held[np.diff(held, prepend=-1) > 0], sessions)
     link_offsets = np.searchsorted(session, np.arange(sessions + 1))
-    return Visits(link, link_offsets, holder, np.searchsorted(page, np.arange(pages + 1)))
+    return SessionLists(link, link_offsets, holder, np.searchsorted(page, np.arange(pages + 1)))
 
 
 @hot_kernel
@@ -100,7 +103,7 @@ def _rank_globally(store: Store, graph: Graph, taken: Positions) -> None:
 
 
 @hot_kernel
-def _rank_locally(store: Store, graph: Graph, visits: Visits) -> None:
+def _rank_locally(store: Store, graph: Graph, lists: SessionLists) -> None:
     first = 0
     while first < len(graph.links):
         page, stop, chosen = graph.links[first].source, first, 0
@@ -109,8 +112,8 @@ def _rank_locally(store: Store, graph: Graph, visits: Visits) -> None:
         if stop - first == 1:  # A lone candidate is certain, whatever its rank.
             graph.rank[graph.links[first].target] = 1.0
         else:
-            for session in visits.session[visits.session_offsets[page] : visits.session_offsets[page + 1]]:
-                taken = visits.link[visits.link_offsets[session] : visits.link_offsets[session + 1]]
+            for session in lists.session[lists.session_offsets[page] : lists.session_offsets[page + 1]]:
+                taken = lists.link[lists.link_offsets[session] : lists.link_offsets[session + 1]]
                 chosen = _choose(graph, taken, chosen)
             _iterate(graph, chosen)
         _tabulate(store, graph, first, stop)

@@ -17,11 +17,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nextpage.arrays import Mask, offsets_of
 from nextpage.counting.contexts import Clicks, Ids, Positions, Ranking, rank_longest_match
 from nextpage.counting.store import ENTRY, ROOT, ROOTS, Records
-from nextpage.models.base import Model, between
-from nextpage.models.options import Options, option
-from nextpage.models.pruning import MAX_ORDER, Mask, places, thinned
+from nextpage.models.base import Model
+from nextpage.models.clicks import between
+from nextpage.models.options import MAX_ORDER, Options, option
+from nextpage.models.pruning import places, thinned
 
 _FILL = 0.9  # Cut back to this share of the budget, so that the next cut is far off.
 
@@ -83,7 +85,7 @@ class Ppm(Model):
         if self.options.pruning == "none":
             return []
         start = clicks.offsets[0]
-        views = np.append(0, np.cumsum(~clicks.context_only[start : clicks.offsets[-1]]))
+        views = offsets_of(~clicks.context_only[start : clicks.offsets[-1]])
         rounds = (self._views + views[clicks.offsets - start]) // self.options.every
         return [int(last) + 1 for last in np.flatnonzero(np.diff(rounds))]
 

@@ -3,12 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from nextpage.arrays import Mask, ranked
 from nextpage.counting.store import ROOTS, Records
 from nextpage.counting.tree import Tree
-
-Mask = NDArray[np.bool_]
-
-MAX_ORDER = 32
 
 
 def depths(rows: Records) -> NDArray[np.int64]:
@@ -22,10 +19,9 @@ def depths(rows: Records) -> NDArray[np.int64]:
 
 def places(rows: Records) -> NDArray[np.int64]:
     """Each row's place among its siblings by count, from 0. Of equals, the earlier row leads."""
-    order = np.lexsort((-rows["count"], rows["parent"]))
-    parents = rows["parent"][order]
+    order, in_order = ranked(rows["parent"], rows["count"])
     place = np.empty(len(rows), np.int64)
-    place[order] = np.arange(len(rows)) - np.searchsorted(parents, parents)
+    place[order] = in_order
     return place
 
 

@@ -17,13 +17,15 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import NDArray
 
+from nextpage.arrays import Mask
 from nextpage.compiled import hot_kernel
 from nextpage.counting.contexts import Clicks, find, has_followers
 from nextpage.counting.store import NONE, ROOTS, Records, Store
 from nextpage.counting.tree import Tree
-from nextpage.models.options import option
-from nextpage.models.pruning import MAX_ORDER, Mask, depths, places, thinned
-from nextpage.models.tabled import RefitOptions, Refitted, counted
+from nextpage.models.clicks import counted
+from nextpage.models.options import MAX_ORDER, option
+from nextpage.models.pruning import depths, places, thinned
+from nextpage.models.tabled import RefitOptions, Refitted
 
 _HOLD_OUT_EVERY = 5
 

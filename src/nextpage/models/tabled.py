@@ -6,12 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from nextpage.counting.contexts import Clicks, Ids, Positions, Ranking, count_contexts, rank_longest_match
+from nextpage.counting.contexts import Clicks, Ids, Positions, Ranking, rank_longest_match
 from nextpage.counting.tree import Tree
 from nextpage.models.archive import Arrays
-from nextpage.models.base import Model, pieces, views_in
+from nextpage.models.base import Model
+from nextpage.models.clicks import joined, views_in
 from nextpage.models.options import Options, option
-from nextpage.sessions.sessions import offsets_of
 
 _BULK = 10_000  # An update of this many page views, such as a day's log, always refits.
 
@@ -68,9 +68,12 @@ class Refitted(Tabled):
     def _fit(self, clicks: Clicks) -> Tree:
         """Make the table from all sessions so far."""
 
+    def _learn(self, clicks: Clicks) -> None:
+        super()._learn(clicks)
+        self._remember(joined([clicks]))
+
     def _study(self, clicks: Clicks) -> None:
         super()._study(clicks)
-        self._remember(Clicks._make(column.copy() for column in clicks))
         if views_in(clicks) >= _BULK:
             self._views_fitted = 0
 
@@ -97,24 +100,5 @@ class Refitted(Tabled):
         self._views += views_in(clicks)
 
     def _joined(self) -> Clicks:
-        parts = [_NO_CLICKS, *self._sessions]
-        page, context_only, offsets, ended = zip(*parts, strict=True)
-        lengths = np.concatenate([np.diff(part) for part in offsets])
-        joined = Clicks(
-            np.concatenate(page), np.concatenate(context_only), offsets_of(lengths), np.concatenate(ended)
-        )
-        self._sessions = [joined]
-        return joined
-
-
-_NO_CLICKS = Clicks(
-    np.zeros(0, np.int32), np.zeros(0, np.bool_), np.zeros(1, np.int64), np.zeros(0, np.bool_)
-)
-
-
-def counted(clicks: Clicks, order: int, tree: Tree | None = None) -> Tree:
-    """Count contexts of up to `order` pages, in a new tree unless one is given."""
-    tree = Tree() if tree is None else tree
-    for piece in pieces(clicks):
-        count_contexts(tree.reserve(views_in(piece) * (order + 2)), piece, np.zeros(order + 1, np.int32))
-    return tree
+        self._sessions = [joined(self._sessions)]
+        return self._sessions[0]

@@ -22,9 +22,8 @@ from nextpage.counting.contexts import Clicks, Floats, Ids, Positions, Ranking, 
 from nextpage.counting.store import ENTRY, LEAD, NONE, ROOT, ROOTS, Store, add, child, count_of, reach
 from nextpage.counting.tree import Tree
 from nextpage.models.archive import Arrays
-from nextpage.models.base import views_in
-from nextpage.models.options import Options, option
-from nextpage.models.pruning import MAX_ORDER
+from nextpage.models.clicks import views_in
+from nextpage.models.options import MAX_ORDER, Options, option
 from nextpage.models.tabled import Tabled
 
 _GRAIN = 2.0**-32  # Votes are multiples of this, so that their sums are exact in any order of learning.

@@ -20,7 +20,7 @@ from nextpage.prefetch import layout, speculation
 
 _TIMEOUT = 15
 _MOST_BYTES = 20_000_000
-_AGENT = "nextpage-check (bot)"  # So that a check is not learned from as a visit.
+_AGENT = "nextpage-check (bot)"  # So that a check is not learned from as a page view.
 
 
 class Finding(NamedTuple):

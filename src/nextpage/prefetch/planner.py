@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from nextpage.arrays import ranked
 from nextpage.counting.contexts import Floats, Ids, Ranking
 from nextpage.counting.store import ENTRY, NONE
 from nextpage.models.base import Model
@@ -65,12 +66,11 @@ class Planner:
         others = self.views - np.bincount(self.page, count[own], len(pages))
         self._chances = np.concatenate([self.paired.chance, self.usual.chance])
         self._weights = np.concatenate([count[own], others]) / max(self.views.sum(), 1)
-        self.threshold = max(
-            _threshold(self._chances, self._weights, self.options.budget),  # For the script,
-            _threshold(
-                self.usual.chance, self.views / max(self.views.sum(), 1), self.options.budget
-            ),  # and headers.
+        for_script = _threshold(self._chances, self._weights, self.options.budget)
+        for_headers = _threshold(
+            self.usual.chance, self.views / max(self.views.sum(), 1), self.options.budget
         )
+        self.threshold = max(for_script, for_headers)
 
     def expected(self) -> tuple[float, float]:
         """Used and wasted fetches per page view, as the model expects them of the table."""
@@ -117,14 +117,8 @@ def _ways_in(model: Model) -> tuple[Ids, Ids, Floats, NDArray[np.int64]]:
     before, page, count = model.links()
     before = np.append(before, np.full(len(entries), NONE, np.int32))
     page, count = np.append(page, entries["page"]), np.append(count, entries["count"])
-    order, place = _ranked(page, count)
+    order, place = ranked(page, count)
     return before[order], page[order], count[order], place
-
-
-def _ranked(group: NDArray[Any], worth: Floats) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """The order by group and falling worth, and in that order each item's place within its group."""
-    order = np.lexsort((-worth, group))
-    return order, np.arange(len(order)) - np.searchsorted(group[order], group[order])
 
 
 def _averaged(hints: Hints, page: Ids, share: Floats, pages: int) -> Hints:
@@ -132,7 +126,7 @@ def _averaged(hints: Hints, page: Ids, share: Floats, pages: int) -> Hints:
     row, column = np.nonzero(hints.chance)
     pairs, which = np.unique(page[row] * np.int64(pages) + hints.page[row, column], return_inverse=True)
     chance = np.bincount(which, hints.chance[row, column] * share[row]).astype(np.float64)
-    order, place = _ranked(pairs // max(pages, 1), chance)
+    order, place = ranked(pairs // max(pages, 1), chance)
     order, place = order[place < MOST], place[place < MOST]
     source, target = np.divmod(pairs[order], max(pages, 1))
     usual = Hints(np.full((pages, MOST), NONE, np.int32), np.zeros((pages, MOST)))

@@ -3,15 +3,15 @@
 import re
 import time
 import unicodedata
-from collections.abc import Callable
 from urllib.parse import quote, unquote
 
 import numpy as np
 
+from nextpage.clock import DAY, SECOND
 from nextpage.prefetch.options import Options
 from nextpage.prefetch.speculation import SLOW_SECONDS, UNESCAPED
 from nextpage.prefetch.words import LAST_WORDS, STEMS, WORDS
-from nextpage.sessions.identity import Identity
+from nextpage.sessions.identity import matcher
 from nextpage.sessions.pages import MIN_VISITORS, Pages
 
 GONE_DAYS = 30
@@ -56,15 +56,15 @@ def spelled(url: str) -> str:
 
 def held_back(pages: Pages, options: Options) -> list[str | None]:
     """For each page, why it is never fetched, or None. `allow` overrides only guesses, never facts."""
-    facts, allowed, denied = pages.facts, _matcher(options.allow), _matcher(options.deny)
-    today = min(int(facts["last_seen"].max(initial=0)), int(time.time() * 1e6))
+    facts, allowed, denied = pages.facts, matcher(options.allow), matcher(options.deny)
+    today = min(int(facts["last_seen"].max(initial=0)), int(time.time() * SECOND))
     known = {
         PRIVATE: ~pages.publishable,
         "a page group": facts["grouped"],
         "seen redirecting": facts["redirected"],
         "now fails": facts["status"] >= 400,
         f"not seen for {GONE_DAYS} days": (facts["last_seen"] > 0)
-        & (facts["last_seen"] < today - GONE_DAYS * 86_400_000_000),
+        & (facts["last_seen"] < today - GONE_DAYS * DAY),
     }
     reasons: list[str | None] = [None] * len(pages)
     for reason, holds in reversed(known.items()):
@@ -95,9 +95,3 @@ def _by_name(path: str) -> str | None:
     if _TOKEN.search(path):
         return "holds a token"
     return "a download" if _FILE.search(path) else None
-
-
-def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    """Patterns mean what they mean when logs are read."""
-    excluding = Identity(tidy=True, exclude=patterns)
-    return lambda url: bool(patterns) and excluding.key(url) is None

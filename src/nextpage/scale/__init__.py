@@ -1,1 +1,1 @@
-"""Logs larger than memory: the same steps as `read`, over piles on this machine's disk or on Spark."""
+"""Logs larger than memory: the same steps as `read`, over piles on the local disk or on Spark."""

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from nextpage.arrays import offsets_of, spans
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.scale.piles import Pile
 from nextpage.sessions.audit import Audit
@@ -26,7 +27,7 @@ from nextpage.sessions.identity import Identity
 from nextpage.sessions.parts import Part, assemble
 from nextpage.sessions.read import summed
 from nextpage.sessions.reduction import Reduced
-from nextpage.sessions.sessions import Sessions, offsets_of
+from nextpage.sessions.sessions import Sessions
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.survey import survey
 from nextpage.sessions.trails import Trails, arrange
@@ -194,7 +195,7 @@ def _by_period(part: Part, bounds: list[tuple[int, int]]) -> Iterator[tuple[int,
     ties = ((*np.searchsorted(time, [moment, moment + 1]), after) for moment, after in bounds)
     cuts = [start + np.searchsorted(order[start:stop], after) for start, stop, after in ties]
     before, after = offsets_of(part.sessions["length"].to_numpy())[ranked], offsets_of(length)
-    moved = np.repeat(before - after[:-1], length) + np.arange(after[-1])
+    moved = spans(before, after)
     for number, (start, stop) in enumerate(pairwise([0, *cuts, len(ranked)])):
         views = part.views["page", "time", "context_only"][moved[after[start] : after[stop]]]
         used, page = np.unique(views["page"].to_numpy(), return_inverse=True)

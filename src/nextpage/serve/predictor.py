@@ -9,7 +9,7 @@ from nextpage.models.base import MAX_TOP, Model
 from nextpage.prefetch import speculation
 from nextpage.prefetch.options import Options
 from nextpage.prefetch.planner import Planner
-from nextpage.sessions.identity import Identity
+from nextpage.sessions.identity import matcher
 from nextpage.sessions.pages import Pages
 
 _HIDDEN = ""
@@ -53,9 +53,9 @@ class Predictor:
 def _public(pages: Pages, deny: tuple[str, ...]) -> Pages:
     """The same rows, but a private or denied page has no name: in a history it is as one never seen."""
     keys, urls, facts = [_HIDDEN] * len(pages), [_HIDDEN] * len(pages), pages.facts.copy()
-    denying = Identity(tidy=True, exclude=deny)
+    denied = matcher(deny)
     for page in pages.publishable.nonzero()[0].tolist():
-        if deny and denying.key(pages.urls[page]) is None:
+        if denied(pages.urls[page]):
             facts["visitors"][page] = 0
         else:
             keys[page], urls[page] = pages.keys[page], pages.urls[page]

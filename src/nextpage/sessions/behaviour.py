@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 import polars as pl
 
+from nextpage.arrays import Mask
+from nextpage.clock import SECOND
 from nextpage.sessions.audit import Audit
-from nextpage.sessions.codes import Mask
 from nextpage.sessions.evidence import ENOUGH, Evidence
 from nextpage.sessions.reduction import RULE, Role, Verdicts
 from nextpage.sessions.settings import Settings
-from nextpage.sessions.trails import SECOND, Trails
+from nextpage.sessions.trails import Trails
 
 _BURSTS = ((15, 10), (100, 200))  # So many new pages in so many seconds.
 _POLLS = 10

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from nextpage.arrays import changes
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.sessions import signals
 from nextpage.sessions.audit import OPTIONAL, Audit
 from nextpage.sessions.behaviour import judge
-from nextpage.sessions.codes import Coded, changes, encode
+from nextpage.sessions.codes import Coded, encode
 from nextpage.sessions.cutting import cut, idle_limits, returns
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.facts import gather_facts
-from nextpage.sessions.identity import Identity
 from nextpage.sessions.parts import Part
 from nextpage.sessions.reduction import RULE, record
 from nextpage.sessions.settings import Settings
@@ -25,7 +25,7 @@ def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
     identity = settings.identity
     if settings.applies("one-off"):
         identity = replace(identity, drop_parameters=(*identity.drop_parameters, *evidence.one_off))
-    plain = identity == Identity(True, settings.keep_parameters, settings.drop_parameters)
+    plain = identity == settings.plain_identity
     keys = encode(trails.urls["key"] if plain else keys_of(trails.urls, identity))
     page_of = np.where(keys.codes == len(keys.values) - 1, -1, keys.codes.astype(np.int32))
     urls = trails.urls.with_columns(page=page_of, key=keys.values.gather(keys.codes))

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nextpage.arrays import Mask, changes
+
 Hashes = NDArray[np.uint64]
-Mask = NDArray[np.bool_]
 
 _REMEMBERED = 100_000
 _NULL = pl.Series([None], dtype=pl.String)
@@ -135,13 +136,6 @@ def by_time(rows: pl.DataFrame) -> NDArray[np.int64]:
     """The rows in order of `time`, and then of `order`. Both are usually near to it already."""
     order = np.argsort(rows["order"].to_numpy(), kind="stable")
     return order[np.argsort(rows["time"].fill_null(0).to_numpy()[order], kind="stable")]
-
-
-def changes(values: np.ndarray) -> Mask:
-    """Where a run of equal values starts."""
-    starts = np.ones(len(values), np.bool_)
-    np.not_equal(values[1:], values[:-1], out=starts[1:])
-    return starts
 
 
 def _categorical() -> pl.DataType:

@@ -6,14 +6,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextpage.sessions.codes import Mask, changes
+from nextpage.arrays import Mask, changes
+from nextpage.clock import SECOND
 from nextpage.sessions.evidence import ENOUGH, Evidence
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.survey import LONGEST_STAY
-from nextpage.sessions.trails import SECOND, bucket
+from nextpage.sessions.trails import bucket
 
 LONGEST_SESSION = 1_000
-"""Page views. A longer visit goes on as a new session, and the cut is no exit."""
+"""Page views. A longer session goes on as a new one, and the cut is no exit."""
 LONGEST_GIVEN_SESSION = 100_000
 """The same for ready-made sessions."""
 
@@ -33,7 +34,7 @@ class Cut(NamedTuple):
 
 def idle_limits(keys: pl.Series, evidence: Evidence, settings: Settings) -> NDArray[np.int64]:
     """For each page, how long a visitor may stay on it before the session is over."""
-    timeout = np.full(len(keys), round(settings.timeout * 60 * SECOND))
+    timeout = np.full(len(keys), settings.idle_limit)
     if not settings.adaptive:
         return timeout
     mean = pl.when(pl.col("stays") >= ENOUGH).then(pl.col("seconds") / pl.col("stays") * SECOND)

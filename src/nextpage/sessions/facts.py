@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nextpage.clock import SECOND
 from nextpage.sessions.identity import Identity
 from nextpage.sessions.pages import FACTS, Pages
 from nextpage.sessions.reduction import Role
-from nextpage.sessions.trails import SECOND
 
 _STATUSES = 1000
 _SUMS = ("views", "bytes", "weighed", "seconds", "clocked")

@@ -1,6 +1,7 @@
 """Which URLs are the same page. Plain Python, because models apply it to every history they are given."""
 
 import re
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -84,7 +85,7 @@ class Identity:
         return cls(saved.get("tidy", False), **{name: tuple(saved[name]) for name in saved.keys() - {"tidy"}})
 
     def _chooses(self, pair: str) -> bool:
-        if (name := parameter(pair)) in self.keep_parameters:
+        if (name := _parameter(pair)) in self.keep_parameters:
             return bool(pair)
         dropped = name in self.drop_parameters or _NEVER_CHOOSES.fullmatch(name or pair)
         return bool(pair) and not (dropped or _PERSONAL.search(pair))
@@ -109,7 +110,13 @@ class Identity:
         return f"(?s:{pieces[0]}{inner}{last}(?:[{'/' * folder}?&].*)?)"
 
 
-def parameter(pair: str) -> str:
+def matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
+    """A test of whether a URL, however it is spelled, fits any of these patterns."""
+    excluding = Identity(tidy=True, exclude=patterns)
+    return lambda url: bool(patterns) and excluding.key(url) is None
+
+
+def _parameter(pair: str) -> str:
     """The name in `name=value`. A bare word, as in `?apollo`, is a value with the empty name."""
     return pair.partition("=")[0] if "=" in pair else ""
 

@@ -22,7 +22,7 @@ class Measured:
     times: Counter[int] = field(default_factory=Counter)
     """How many clicks took each number of milliseconds to give a parsed page, hit or not."""
     control_times: Counter[int] = field(default_factory=Counter)
-    """The same for the random visits that get no prefetching."""
+    """The same for the random sessions that get no prefetching."""
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*(getattr(self, part.name) + getattr(other, part.name) for part in fields(self)))

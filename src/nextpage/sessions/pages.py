@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,3 +76,11 @@ class Pages:
         facts[ids] = merged
         self.facts = facts
         return ids
+
+    def to_json(self) -> dict[str, Any]:
+        """All but the `facts`."""
+        return {"keys": self.keys, "urls": self.urls, "identity": self.identity.to_json()}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any], facts: NDArray[np.void]) -> Self:
+        return cls(saved["keys"], saved["urls"], facts, Identity.from_json(saved["identity"]))

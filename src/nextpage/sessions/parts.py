@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from nextpage.arrays import offsets_of
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.sessions.audit import Audit
 from nextpage.sessions.codes import by_time, concat, encode
 from nextpage.sessions.facts import settle
 from nextpage.sessions.identity import Identity
 from nextpage.sessions.pages import Pages
-from nextpage.sessions.sessions import Sessions, offsets_of
+from nextpage.sessions.sessions import Sessions
 
 
 @dataclass(frozen=True, eq=False)

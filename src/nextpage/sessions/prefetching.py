@@ -4,13 +4,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nextpage.clock import SECOND
 from nextpage.sessions import signals
 from nextpage.sessions.audit import Audit
 from nextpage.sessions.codes import Hashes, concat, encode
 from nextpage.sessions.reduction import RULE, Role, by_name, record
 from nextpage.sessions.settings import Settings
 
-_BURST = 1_000_000  # Microseconds.
 _REWRITTEN = ("url", "referrer", "status", "bytes", "seconds")
 
 
@@ -51,7 +51,7 @@ def _suspects(rows: pl.DataFrame, order: NDArray[np.int64]) -> Hashes:
     able = (role == Role.VIEW) & (~rows["given"] & (rows["chrome"] > 0)).to_numpy()
     views = order[able[order]]
     time = rows["time"].fill_null(0).to_numpy()[views]
-    quick = np.flatnonzero(time[2:] - time[:-2] <= _BURST)
+    quick = np.flatnonzero(time[2:] - time[:-2] <= SECOND)
     first, third = views[quick], views[quick + 2]
     third = third[visitor[first] == visitor[third]]
     linked = (rows["referrer"].gather(third).cast(pl.String) != "").fill_null(False).to_numpy()

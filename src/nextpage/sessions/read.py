@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from nextpage.errors import NextpageError
-from nextpage.logs.reader import Batch, Sources, batches
+from nextpage.logs.batch import Batch
+from nextpage.logs.reader import Sources, batches
 from nextpage.sessions.audit import OPTIONAL, REASONS, Audit
 from nextpage.sessions.cleaning import clean
 from nextpage.sessions.codes import concat

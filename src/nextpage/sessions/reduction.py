@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nextpage.arrays import Mask
 from nextpage.logs.batch import EXAMPLE_LENGTH, Batch
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.sessions import names
 from nextpage.sessions.audit import EXAMPLES, REASONS, Audit
-from nextpage.sessions.codes import Coded, Mask, combine, encode
+from nextpage.sessions.codes import Coded, combine, encode
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.settings import Settings
 

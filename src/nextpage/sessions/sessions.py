@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from nextpage.arrays import offsets_of, spans
 from nextpage.errors import NextpageError
 from nextpage.sessions.audit import Audit
 from nextpage.sessions.pages import FACTS, Pages
@@ -67,7 +68,7 @@ class Sessions:
         """Some of the sessions, with the same page table."""
         starts, stops = self.offsets[:-1][which], self.offsets[1:][which]
         offsets = offsets_of(stops - starts)
-        views = np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])
+        views = spans(starts, offsets)
         return replace(
             self,
             page=self.page[views],
@@ -108,9 +109,3 @@ class Sessions:
     @property
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.offsets)
-
-
-def offsets_of(lengths: NDArray[np.integer]) -> NDArray[np.int64]:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
+from nextpage.clock import SECOND
 from nextpage.errors import NextpageError
 from nextpage.files import PathLike
 from nextpage.logs.layout import Layout
@@ -89,10 +90,18 @@ class Settings:
         return Layout(self.format, self.columns, self.dates)
 
     @property
+    def plain_identity(self) -> Identity:
+        """Merges spellings, but neither leaves out nor groups any page."""
+        return Identity(True, self.keep_parameters, self.drop_parameters)
+
+    @property
     def identity(self) -> Identity:
-        return Identity(
-            True, self.keep_parameters, self.drop_parameters, self.include, self.exclude, self.group
-        )
+        return replace(self.plain_identity, include=self.include, exclude=self.exclude, group=self.group)
+
+    @property
+    def idle_limit(self) -> int:
+        """The `timeout` in microseconds."""
+        return round(self.timeout * 60 * SECOND)
 
     def applies(self, rule: str) -> bool:
         return rule not in self.keep and not (rule in BEHAVIOURAL and "behaviour" in self.keep)
@@ -110,8 +119,7 @@ def _checked(name: str, value: Any, kind: Any) -> Any:
         wanted = "a table"
     else:
         wanted = {float: "a number", int | None: "a whole number", bool: "true or false"}.get(kind, "text")
-        if isinstance(value, int | float if kind is float else kind) and isinstance(value, bool) == (
-            kind is bool
-        ):
+        accepted = int | float if kind is float else kind
+        if isinstance(value, accepted) and isinstance(value, bool) == (kind is bool):
             return value
     raise NextpageError(f"The setting {name} must be {wanted}, not {value!r}.")

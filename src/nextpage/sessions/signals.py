@@ -1,6 +1,6 @@
 """True page views from the log of a site that prefetches.
 
-A stock log shows a prefetch as a visit, and the click that uses it not at all. So each page, once it
+A stock log shows a prefetch as a page view, and the click that uses it not at all. So each page, once it
 is on the screen, makes one uncached request, its *signal*:
 
     /nextpage-signal?how=hit&page=/b&from=/a&ms=31&fetch=/c     from the script, which then fetches /c

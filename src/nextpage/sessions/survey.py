@@ -4,11 +4,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextpage.sessions.codes import Mask, changes, stable_hash
+from nextpage.arrays import Mask, changes
+from nextpage.clock import SECOND
+from nextpage.sessions.codes import stable_hash
 from nextpage.sessions.evidence import BUCKETS, Evidence
 from nextpage.sessions.reduction import Role
 from nextpage.sessions.settings import Settings
-from nextpage.sessions.trails import SECOND, Trails, bucket
+from nextpage.sessions.trails import Trails, bucket
 
 INSTANT = 2 * SECOND
 """Sooner than this after a page, a request is rarely a click."""
@@ -37,7 +39,7 @@ def survey(trails: Trails, settings: Settings) -> Evidence:
 
 
 def _referrers(trails: Trails, loads: Mask) -> pl.DataFrame:
-    """For each host: the visitors who cite it, those who do so from within a visit, and those with assets."""
+    """For each host: the visitors who cite it, those who do so within a session, and those with assets."""
     size = len(trails.origins)
     viewed = trails.visitor * size + trails.column("origin")
     assets = (trails.others["role"].to_numpy() == Role.ASSET) & (trails.owner >= 0)

@@ -7,16 +7,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nextpage.arrays import Mask, changes
+from nextpage.clock import SECOND
 from nextpage.sessions import names
 from nextpage.sessions.audit import Audit
-from nextpage.sessions.codes import Mask, by_time, changes, encode, grouped, stable_hash
+from nextpage.sessions.codes import by_time, encode, grouped, stable_hash
 from nextpage.sessions.evidence import BUCKETS, Evidence
 from nextpage.sessions.identity import Identity
 from nextpage.sessions.prefetching import see_through_prefetching
 from nextpage.sessions.reduction import RULE, Role, record
 from nextpage.sessions.settings import Settings
-
-SECOND = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,7 +165,7 @@ def arrange(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> Trail
     exact = np.zeros(len(urls.values), np.bool_)
     exact[url[rows["time"].is_null().to_numpy()]] = True
     table = pl.DataFrame({"url": urls.values, "exact": exact})
-    keys = keys_of(table, Identity(True, settings.keep_parameters, settings.drop_parameters))
+    keys = keys_of(table, settings.plain_identity)
 
     rows = rows.drop("referrer", "host", "chrome", "purpose").with_columns(
         pl.col("time").fill_null(0),

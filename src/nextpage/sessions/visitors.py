@@ -43,5 +43,5 @@ def _with_first_requests(rows: pl.DataFrame, client: Hashes, settings: Settings)
     following = [
         pl.when(id != 0).then(column).backward_fill().over("client", order_by="time") for column in (id, time)
     ]
-    soon = (following[1] - time <= settings.timeout * 60e6) & (pl.col("address") != 0)
+    soon = (following[1] - time <= settings.idle_limit) & (pl.col("address") != 0)
     return known.select(pl.when(soon).then(following[0]).otherwise(id)).to_series().to_numpy()

@@ -6,8 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nextpage.arrays import offsets_of
 from nextpage.sessions.pages import FACTS, Pages
-from nextpage.sessions.sessions import Sessions, offsets_of
+from nextpage.sessions.sessions import Sessions
 from nextpage.simulation.site import CART, HOME, LINKS, Site, popular_article
 
 START = 1_772_409_600

@@ -18,11 +18,12 @@ from nextpage.counting.contexts import Clicks, Ids, Positions, Ranking
 from nextpage.counting.store import ROOT
 from nextpage.counting.tree import Tree
 from nextpage.models.archive import Arrays
-from nextpage.models.base import Model, between, sequels, views_in
+from nextpage.models.base import Model
 from nextpage.models.blend import counts, scorer
 from nextpage.models.blend.kin import Kin
 from nextpage.models.blend.network import new_weights
 from nextpage.models.blend.vectors import Vectors
+from nextpage.models.clicks import between, sequels, views_in
 from nextpage.models.options import Options, option
 
 _LAG = 0.05

@@ -1,0 +1,34 @@
+"""Small operations on flat arrays, which stand in for lists of lists throughout."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Mask = NDArray[np.bool_]
+
+
+def offsets_of(lengths: NDArray[np.integer] | Mask) -> NDArray[np.int64]:
+    """Where each of these runs starts when they lie end to end, and then where the last one stops."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def spans(starts: NDArray[np.int64], offsets: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The positions that gather runs from these `starts` into those `offsets`."""
+    return np.repeat(starts - offsets[:-1], np.diff(offsets)) + np.arange(offsets[-1])
+
+
+def changes(values: NDArray[Any]) -> Mask:
+    """Where a run of equal values starts."""
+    starts = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def ranked(group: NDArray[Any], worth: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The stable order by group and falling worth, and in that order each item's place within its group."""
+    order = np.lexsort((-worth, group))
+    groups = group[order]
+    return order, np.arange(len(order)) - np.searchsorted(groups, groups)
