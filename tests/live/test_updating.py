@@ -8,7 +8,11 @@ import polars as pl
 import pytest
 
 import nextpage
-from nextpage.live import seen
+from nextpage.live import seen, updating
+from nextpage.live.store import Store
+from nextpage.models.markov import Markov
+from nextpage.scale.counting import teach
+from nextpage.scale.steps import Sizes
 from nextpage.sessions.settings import Settings
 
 PLAIN = {"keep": "behaviour"}
@@ -75,6 +79,19 @@ def test_a_late_file_from_another_server_is_not_lost(lines, write, learn, counts
     assert counts() == counts("whole.model")
 
 
+def test_a_late_file_is_not_lost_after_a_log_too_large_for_memory(lines, write, learn, tmp_path, monkeypatch):
+    served = [[line for line in lines if line.split()[0][-1] % 2 == server] for server in (0, 1)]
+    monkeypatch.setattr(updating, "Sizes", lambda: Sizes(in_memory=100))
+    sources = [str(tmp_path / write("a.log", served[0]))]
+    with updating.read_first(sources, Settings(keep=("behaviour",))) as (found, memory):
+        teach(model := Markov(), found)
+    assert memory.rows is None
+    with Store(tmp_path / "site.model") as store:
+        store.save(model, memory)
+    assert learn(write("part.log", served[0][200:])) == 0
+    assert learn(write("b.log", served[1])) == learn("b.log", to="b.model", **PLAIN)
+
+
 def test_beyond_exact_memory_a_sample_tells_old_lines_from_late_ones(lines, write, learn, monkeypatch):
     monkeypatch.setattr(seen, "LATEST", 50)
     monkeypatch.setattr(seen, "SAMPLE", 100)
@@ -132,8 +149,6 @@ def test_a_model_that_is_parted_from_its_state_counts_nothing_twice(lines, write
 def test_the_state_is_private_and_names_nobody(lines, write, learn, tmp_path):
     for to in ("site.model", "other.model"):
         learn(write("access.log", lines), to=to)
-    from nextpage.live.store import Store
-
     rows = [Store(tmp_path / to).load(Settings())[1].rows for to in ("site.model", "other.model")]
     assert len(rows[0]) == len(rows[1]) > 0 and not set(rows[0]["visitor"]) & set(rows[1]["visitor"])
     assert not any(line.split()[0].decode() in rows[0].write_csv() for line in lines[::50])

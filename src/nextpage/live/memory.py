@@ -92,7 +92,7 @@ class Memory:
         """Give what these requests add to all before them. Those that are `Seen` are dropped if `check`.
 
         When following a log, `idle` is the seconds since its last line. Then clicks wait until their visitor
-        can be judged, and repeats are limited.
+        can be judged, and repeats are limited. Rows that come reduced must be in `seen` already.
         """
         rows, audit = self._admit(batches, check)
         now = self.marks.clock + round((idle or 0) * SECOND)
@@ -120,9 +120,11 @@ class Memory:
         return sessions
 
     def assume(self, evidence: Evidence) -> None:
-        """Remember a log that was cleaned in parts: all up to its end is learned, and no session is open."""
-        self.evidence, self.seen = evidence, Seen(until=evidence.end)
-        self.marks.epoch = self.marks.clock = evidence.end
+        """Remember a log that was cleaned in parts. No session is open, and unmarked requests go by time."""
+        self.evidence, times = evidence, self.seen.marks["time"].to_numpy()
+        self.marks.epoch = self.marks.clock = _latest(np.append(times, evidence.end), 0)
+        if not len(times):
+            self.seen = Seen(until=evidence.end)
 
     def is_due(self, idle: float) -> bool:
         """Whether time alone has settled something."""
@@ -130,14 +132,14 @@ class Memory:
         return isinstance(wake, int) and wake < self.marks.clock + idle * SECOND
 
     def _admit(self, batches: Iterable[Batch] | Reduced, check: bool) -> tuple[pl.DataFrame, Audit]:
-        if not isinstance(batches, Reduced):
-            batches = reduce_all(batches, self.settings, self.marks.batches)
-        rows, evidence, audit = batches
+        if isinstance(batches, Reduced):
+            rows, evidence, audit = batches
+        else:
+            rows, evidence, audit = reduce_all(batches, self.settings, self.marks.batches)
+            rows = rows.filter(~self.seen.holds(rows)) if check else rows
+            self.seen.add(rows)
         self._gather(evidence)
         self._count_on(rows, evidence.end)
-        if check and (len(self.seen.marks) or self.seen.until > 0):
-            rows = rows.filter(~self.seen.holds(rows))
-        self.seen.add(rows)
         rows, crowds = without_crowds([self._keyed(identify(rows, self.evidence, self.settings))])
         audit += crowds
         self.marks.untrimmed += len(rows)
@@ -179,9 +181,8 @@ class Memory:
 
     def _keep(self, rows: pl.DataFrame, part: Part, now: int) -> None:
         """Remember the end of a log that has been learned whole."""
-        rows = recent.trimmed(
-            rows.with_columns(**FRESH).with_columns(surveyed=True), now, self.settings.idle_limit
-        )
+        rows = rows.with_columns(**FRESH).with_columns(surveyed=True)
+        rows = recent.trimmed(rows, now, self.settings.idle_limit)
         theirs = part.taken["order"].is_in(rows["order"].implode())
         rows = recent.noted(
             recent.as_text(rows), replace(part, taken=part.taken.filter(theirs)), _NOTHING_HELD

@@ -32,7 +32,7 @@ class Seen:
         """Take rows as `reduce` gives them."""
         marks = _marks(rows).filter(rows["role"] <= Role.PROBE, rows["time"].is_not_null())
         self.marks = pl.concat([self.marks, marks])
-        if len(self.marks) > (LATEST + SAMPLE) * 1.1 or self.marks.n_chunks() > 100:
+        if len(self.marks) > (LATEST + SAMPLE) * 1.3 or self.marks.n_chunks() > 100:
             self._thin()
 
     def holds(self, rows: pl.DataFrame) -> Mask:

@@ -44,8 +44,12 @@ def read_first(
         conclude(sources, sessions.audit, memory.evidence, settings)
         return sessions
 
-    reduced = reduce_each(_unread(sources, memory, first_time=True), settings)
-    here = from_reduced(sources, reduced, whole, settings, Sizes())
+    def marked() -> Iterator[Reduced]:
+        for piece in reduce_each(_unread(sources, memory, first_time=True), settings):
+            memory.seen.add(piece.rows)
+            yield piece
+
+    here = from_reduced(sources, marked(), whole, settings, Sizes())
     with stream(sources, settings, spark=spark) if spark else here as found:
         if found.evidence:
             memory.assume(found.evidence)
