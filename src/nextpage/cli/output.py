@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from nextpage import progress
 from nextpage.errors import NextpageError
 from nextpage.files import replacing
+from nextpage.sessions.letters import lettered
 
 if TYPE_CHECKING:
     import polars as pl
@@ -51,7 +52,7 @@ def note(text: str) -> None:
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print aligned columns, with numbers to the right. Nothing is cut or wrapped."""
-    lines = [list(header), *([plain(cell) for cell in row] for row in rows)]
+    lines = [list(header), *([plain(lettered(cell)) for cell in row] for row in rows)]
     columns = []
     for column in zip(*lines, strict=True):
         align = str.rjust if all(map(_NUMBER.fullmatch, column[1:])) else str.ljust

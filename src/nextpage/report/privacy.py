@@ -1,19 +1,17 @@
 """The one gate between a log's text and the report. All that the report names has passed through here."""
 
-import re
 from dataclasses import replace
-from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
+from nextpage.sessions.letters import lettered
 from nextpage.sessions.pages import FACTS, MIN_VISITORS, Pages
 from nextpage.sessions.sessions import Sessions
 
 RARE_PAGES = "(rarely seen pages)"
 OTHER = "(other)"
 _LONGEST = 200
-_BEYOND_ASCII = re.compile(r"(?:%[89a-fA-F][0-9a-fA-F])+")
 
 
 def presentable(sessions: Sessions, *, private: bool) -> Sessions:
@@ -37,16 +35,10 @@ def presentable(sessions: Sessions, *, private: bool) -> Sessions:
 
 def readable(text: str) -> str:
     """Show letters as letters, spell out what is invisible or reorders text, and cut only the enormous."""
-    if "%" in text:
-        text = _BEYOND_ASCII.sub(_decoded, text)
+    text = lettered(text)
     if not text.isprintable():
         text = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 40]}…{text[-39:]}"
-
-
-def _decoded(escapes: re.Match[str]) -> str:
-    letters = unquote(escapes[0], errors="surrogateescape")
-    return letters if letters.isprintable() else escapes[0]
 
 
 def _pooled(values: pl.Series, visitor_bit: pl.Series) -> pl.Series:
