@@ -95,3 +95,14 @@ def test_ready_made_sessions_are_taken_as_they_are(tmp_path):
 def test_sessions_and_settings_need_no_polars():
     code = "import sys, nextpage.sessions.sessions, nextpage.cli.reading; sys.exit('polars' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_no_page_is_named_after_an_email_address(log):
+    others = ["/@ann", "/npm/vue@3.4.1", "/@ann@social.example"]
+    log.visit(1, 0, ["/u/ann@mail.example/profile", *others, "/u/bob.b+x%40mail.co.uk/profile/"])
+    sessions = log.read()
+    assert list(sessions) == [["/u/:email/profile", *others, "/u/:email/profile"]]
+    pages = sessions.pages
+    assert [key for key, group in zip(pages.keys, pages.facts["grouped"], strict=True) if group] == [
+        "/u/:email/profile"
+    ]

@@ -21,6 +21,11 @@ _NEVER_CHOOSES = re.compile(
     re.IGNORECASE,
 )
 _PERSONAL = re.compile(r"(@|%40)[\w-]+\.\w|=eyJ")  # An e-mail address or a JSON web token, under any name.
+EMAIL = ":email"
+"""Stands for a part of a path that is an e-mail address, so that no page is named after a visitor."""
+_PATH_EMAIL = re.compile(
+    r"(?<=/)[\w.+%'-]{1,64}(@|%40)([\w-]{1,63}\.){1,8}[a-z]{2,24}(?![^/;])", re.IGNORECASE
+)
 _PLAIN = re.compile(r"(/[\w~-][\w.~-]*)*/?", re.ASCII).fullmatch
 _ORIGIN = re.compile(r"^https?://[^/?#]*", re.IGNORECASE)
 _PATH_SESSION = re.compile(r";\w*sess\w*=[^/]*|/\([SAF]\(\w+\)\)", re.IGNORECASE)
@@ -66,6 +71,7 @@ class Identity:
         if path.startswith("/"):
             # A browser would take what follows // or /\ for another site's name.
             path = re.sub("//+", "/", _PATH_SESSION.sub("", path).replace("\\", "%5C")) or "/"
+            path = _PATH_EMAIL.sub(EMAIL, path) if "@" in path or "%40" in path else path
         query = "&".join(filter(self._chooses, query.replace("&amp;", "&").split("&")))
         route = "#" + fragment.partition("?")[0] if fragment.startswith(("/", "!/")) else ""
         return path + (query and "?" + query) + route
