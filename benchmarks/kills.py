@@ -61,8 +61,9 @@ def disturb(folder: Path, kills: int, visits: int, seed: int = 0) -> Outcome:
             else:
                 service.wait()
                 start_up = time.monotonic() - started
-                with writing(log, portion, per_second=share):
-                    time.sleep(chance.uniform(0, start_up))
+                window = start_up / 2  # Time to save, however slow the machine. Lines come throughout.
+                with writing(log, portion, per_second=round(share / window)):
+                    time.sleep(chance.uniform(0, window))
                     service.process.kill()
             service.process.kill()
         _append(log, *portion)

@@ -108,7 +108,7 @@ def _while_changing(metric: str, folder: Path, service: Service, rate: float) ->
 def wrk(folder: Path, port: int, rate: float | None = None, seconds: int = SECONDS) -> Load:
     """Ask as fast as possible, or at about this rate."""
     pause = f"function delay() return math.random(1, {2 * _PAUSE - 1}) end" if rate else ""
-    connections = round(rate * (_PAUSE + 0.5) / 1000) if rate else _CONNECTIONS
+    connections = round(rate * (_PAUSE + 1) / 1000) if rate else _CONNECTIONS
     (folder / "load.lua").write_text(_SCRIPT + pause)
     command = f"wrk -t1 -c{connections} -d{seconds}s -s load.lua http://127.0.0.1:{port} -- paths.txt"
     errors, *figures = subprocess.check_output(command.split(), cwd=folder).splitlines()[-1].split()
