@@ -255,3 +255,12 @@ def test_attributes_describe_the_entry_and_name_nobody(log):
         ("(an address)", "desktop"),
         ("(direct)", "desktop"),
     ]
+
+
+@pytest.mark.parametrize("name", ["tid", "showtopic", "products_id"])
+def test_a_forums_rarely_read_threads_stay_apart_and_an_ignored_parameter_is_named(log, name):
+    for who in range(30):
+        log.visit(who, who * 60, [f"/find?what={who}", f"/show.php?{name}={who}"])
+    sessions = log.read()
+    assert list(sessions) == [["/find", f"/show.php?{name}={who}"] for who in range(30)]
+    assert any("hardly recur: ?what. " in note for note in sessions.audit.notes)

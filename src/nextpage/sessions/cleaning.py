@@ -81,6 +81,12 @@ def _preamble(trails: Trails, evidence: Evidence, settings: Settings) -> Audit:
         audit.examples["other-site"] = others[:10]
     if evidence.proxies and settings.proxies is None:
         audit.notes.append("The site is behind a proxy, so forwarded-for tells visitors apart.")
+    ignored = [f"?{name}" for name in evidence.one_off if name not in settings.keep_parameters]
+    if ignored and settings.applies("one-off"):
+        audit.notes.append(
+            f"Ignored in URLs, as their values hardly recur: {', '.join(ignored)}. "
+            "If one chooses the page, list it as keep_parameters in nextpage.toml."
+        )
     if not evidence.full_referrers and evidence.own_hosts:
         audit.notes.append("Referrers name only the home page, so no returns are inferred from them.")
     return audit

@@ -21,7 +21,8 @@ ENOUGH = 20
 
 _CLIENTS, _HOSTS, _NAMES, _VALUES = 2048, 1000, 1000, 64
 _CHOOSING = (
-    r"(?i)^(p|page|paged?_?id|view|article|product|item|post|topic|t|f|cat(egory)?|slug|title|sku|v|id)$"
+    r"(?i)^(show)?(p|t|f|paged?|article|product|item|post|topic|thread|news|story|cat(egory)?)s?_?(id)?$"
+    r"|^(view|slug|title|sku|v|id)$"
 )
 
 
