@@ -4,7 +4,9 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-MODULES = [import_module(f"benchmarks.{path.stem}") for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))]
+MODULES = [
+    import_module(f"benchmarks.{path.stem}") for path in sorted(Path(__file__).parent.glob("[a-z]*.py"))
+]
 TOPICS = {module.__name__.removeprefix("benchmarks."): module for module in MODULES if hasattr(module, "run")}
 
 if __name__ == "__main__":

@@ -46,6 +46,6 @@ def test_an_unknown_format_is_refused_before_reading(cli):
 def test_a_picture_without_matplotlib_names_the_extra():
     code = "import sys; sys.modules['matplotlib'] = None; import nextpage.evaluation.picture"
     assert (
-        "nextpage[plots]"
+        "pip install '.[plots]'"
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )

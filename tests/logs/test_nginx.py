@@ -10,6 +10,7 @@ import nextpage
 from nextpage.logs.batch import Batch
 from nextpage.logs.layout import Layout
 from nextpage.logs.reader import batches
+from tests.loopback import free_port
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:143.0) Gecko/20100101 Firefox/143.0"
 FORMATS = {
@@ -31,8 +32,7 @@ REQUESTS = [
 @pytest.fixture(scope="module")
 def logs(program, tmp_path_factory):
     folder = tmp_path_factory.mktemp("nginx")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
+    address = "127.0.0.1", free_port()
     settings = [f"log_format {name} {text}; access_log {name}.log {name};" for name, text in FORMATS.items()]
     settings += [f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")]
     (folder / "nginx.conf").write_text(

@@ -1,7 +1,6 @@
 """A small site behind a real nginx with its stock log, deployed in each of the four ways."""
 
 import logging
-import socket
 import subprocess
 import threading
 import time
@@ -20,6 +19,7 @@ import nextpage
 from nextpage.prefetch.export import export
 from nextpage.prefetch.options import Options
 from nextpage.serve.middleware import ASGIMiddleware, WSGIMiddleware
+from tests.loopback import free_port, listening
 
 WAYS = ("script", "nginx", "starlette", "flask")
 TAG = '<script src="/nextpage/nextpage.js" defer></script>'
@@ -64,16 +64,6 @@ def until(condition, seconds=20):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return result
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Site:

@@ -5,7 +5,8 @@ import pytest
 
 from nextpage.prefetch.check import check
 from nextpage.prefetch.export import switch_off
-from tests.prefetch.sites import TAG, WAYS, free_port, links, model_of
+from tests.loopback import free_port
+from tests.prefetch.sites import TAG, WAYS, links, model_of
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -9,17 +8,17 @@ import polars as pl
 import pytest
 
 from tests.logs.examples import SAMPLES
+from tests.loopback import free_port, listening
 
 
 @pytest.fixture(scope="module")
 def storage():
     """The environment of a client of an S3 server on loopback, which holds some samples."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        host, port = free.getsockname()
+    host, port = "127.0.0.1", free_port()
     command = [sys.executable, "-m", "moto.server", "-H", host, "-p", str(port)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            while server.poll() is None and not listens(host, port):
+            while server.poll() is None and not listening(port):
                 time.sleep(0.1)
             keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
             client = boto3.client("s3", "us-east-1", endpoint_url=f"http://{host}:{port}", **keys)
@@ -36,11 +35,6 @@ def storage():
             }
         finally:
             server.terminate()
-
-
-def listens(host, port):
-    with socket.socket() as probe:
-        return probe.connect_ex((host, port)) == 0
 
 
 @pytest.mark.parametrize("url", ["s3://logs/2026", "s3://logs/*/access.log*", "s3://logs/events.parquet"])

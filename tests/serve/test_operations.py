@@ -2,13 +2,13 @@
 
 import re
 import signal
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.service import Service, fetch, learn, until
+from tests.loopback import free_port
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "serving.md").read_text()
 (UNIT,) = re.findall(r"(?s)```ini\n(.*?)```", MANUAL)
@@ -51,8 +51,7 @@ def test_systemd_accepts_the_unit(program, tmp_path):
 
 
 def test_a_new_link_becomes_the_top_prediction_while_nginx_writes_and_rotates(program, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     log = tmp_path / "access.log"
 
     def visit(visitors, page):

@@ -42,19 +42,19 @@ def learn(
         with read_first(logs, settings, spark) as (found, memory):
             scores = teach(learner, found)
         store.save(learner, memory)
-    visits, views, pages = found.counts
-    output.say(
-        f"Read {found.audit.lines:,} lines and kept {views:,} page views: {visits:,} visits to {pages:,} pages."
-    )
-    output.say(verdict(scores))
+    sessions, views, pages = found.counts
+    kept = f"{views:,} page views of {pages:,} pages, in {sessions:,} sessions"
+    output.say(f"Read {found.audit.lines:,} lines and kept {kept}.")
+    output.say(_verdict(scores))
     output.say(f"Saved the {learner.name} model to {out}.")
 
 
-def verdict(scores: "Scores | None") -> str:
+def _verdict(scores: "Scores | None") -> str:
     if scores is None:
         return "There are too few clicks to tell how often the model is right. It needs a longer log."
     low, high = scores.interval[3]
     return (
-        f"On {scores.cases:,} later clicks that it had not seen, its first guess was right {scores.hits[1]:.0%} "
-        f"of the time, and one of its first three {scores.hits[3]:.0%} (likely {low:.0%} to {high:.0%})."
+        f"On {scores.cases:,} later clicks that it had not seen, its first guess was right "
+        f"{scores.hits[1]:.0%} of the time, and one of its first three {scores.hits[3]:.0%} "
+        f"(likely {low:.0%} to {high:.0%})."
     )

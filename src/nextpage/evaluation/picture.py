@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from nextpage.errors import NextpageError
+from nextpage.errors import NextpageError, installing
 from nextpage.evaluation.curves import Chart
 from nextpage.files import replacing
 
@@ -12,7 +12,7 @@ try:
     from matplotlib.ticker import EngFormatter, MaxNLocator
 except ImportError as error:
     raise NextpageError(
-        "A picture needs Matplotlib: install nextpage[plots], or write the curves to a .csv file."
+        f"A picture needs Matplotlib: {installing('plots')}, or write the curves to a .csv file."
     ) from error
 
 _DASHES = ("-", "--", ":")  # So that lines differ in print, and to those who cannot tell the colours apart.

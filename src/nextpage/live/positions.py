@@ -5,7 +5,7 @@ from hashlib import blake2b
 from typing import IO, NamedTuple
 
 from nextpage.logs.delimited import W3C
-from nextpage.logs.formats import Format
+from nextpage.logs.formats import SESSION_LINES, Format
 from nextpage.logs.reader import BLOCK, Log
 from nextpage.logs.text import MAX_LINE
 
@@ -79,7 +79,7 @@ class Positions:
 
             old = self.find(stream)
             end = old.offset  # The length of a packed log is not worth finding: `Seen` knows its requests.
-            if log.format == Format(None):  # But not sessions without times.
+            if log.format == SESSION_LINES:  # But not sessions without times.
                 end = stream.seek(0) + sum(map(len, iter(lambda: stream.read(BLOCK), b"")))
             elif stream is stored:  # A last line may be half written, and is then read again.
                 start = max(0, size - MAX_LINE)

@@ -104,7 +104,7 @@ def trimmed(rows: pl.DataFrame, now: int, timeout: int) -> pl.DataFrame:
     rows = rows.filter(
         (pl.col("role") < Role.ROBOTS) | ~pl.col("surveyed") | pl.struct(visitor, "role").is_last_distinct()
     )
-    if rows["visitor"].unique_counts().max() > _FIRST_ROWS + _LAST_ROWS:  # type: ignore[operator]
+    if (rows["visitor"].unique_counts() > _FIRST_ROWS + _LAST_ROWS).any():
         rows = rows.filter((place < _FIRST_ROWS) | (place >= pl.len().over(visitor) - _LAST_ROWS))
     if len(rows) > MOST_ROWS:
         rows = rows.sort(time.max().over(visitor), visitor, "order").tail(MOST_ROWS)

@@ -74,20 +74,17 @@ class Store:
         memory.configure(settings, model.pages)
         return model, memory
 
-    def save(self, model: Model, memory: Memory | None) -> None:
+    def save(self, model: Model, memory: Memory) -> None:
         draft = self._beside(".{}.next")
         try:
             model.save(draft)
-            if memory:
-                _write(memory, self._memory_of(draft))
+            _write(memory, self._memory_of(draft))
             draft.replace(self.path)
         except NextpageError as error:
             cause = getattr(error.__cause__, "strerror", None) or error
             raise NextpageError(f"Cannot write {self.name}: {cause}.") from error
         finally:
             self._sweep(keep=self._memory_of(self.path) if self.path.exists() else None)
-        if not memory:
-            self._sweep(keep=None)
 
     def _sweep(self, keep: Path | None) -> None:
         """Remove the memories of earlier models, and what a writer that was killed has left."""

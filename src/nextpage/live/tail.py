@@ -15,7 +15,7 @@ from xopen import xopen
 from nextpage.errors import NextpageError
 from nextpage.live.positions import Position, Positions, read, skip
 from nextpage.logs.batch import Batch
-from nextpage.logs.formats import Format, recognise
+from nextpage.logs.formats import SESSION_LINES, Format, recognise
 from nextpage.logs.layout import Layout
 from nextpage.logs.sources import explaining
 
@@ -140,7 +140,7 @@ class Tail:
                 format = self._format_at(stream, old, data, candidate.path) if data.strip(b"\0\r\n") else None
         batch = format.parse(data.removeprefix(BOM_UTF8).removesuffix(b"\n") + b"\n") if format else Batch()
         self._positions.move(old, new)  # Only now: lines that cannot be read wait for the right settings.
-        self._format = format and (new, format.after(data))
+        self._format = (new, format.after(data)) if format else None
         return batch, not old.exact
 
     def _format_at(self, stream: IO[bytes], position: Position, data: bytes, path: Path) -> Format:
@@ -148,6 +148,6 @@ class Tail:
             return self._format[1]
         start = read(stream, 0, min(position.offset, _SAMPLE))
         format = recognise(start[: start.rfind(b"\n") + 1] + data, self._layout, str(path))
-        if format == Format(None):
+        if format == SESSION_LINES:
             raise NextpageError(f"Cannot follow {path}: its lines are no requests, so name an access log.")
         return skip(stream, position.offset, format)

@@ -54,18 +54,17 @@ class Delimited(Parser):
         for first, last in pairwise([*odd, len(lines) + CELL_LINES]):
             if first not in mended:
                 text = " ".join(lines[first : last + 1]) if last - first < CELL_LINES else '"'
-                if re.match(row.replace("*", "*+"), text) and len(_cells(text, self.separator)) == len(
-                    self.columns
-                ):
+                closed = re.match(row.replace("*", "*+"), text)
+                if closed and len(_cells(text, self.separator)) == len(self.columns):
                     continued += range(first + 1, last + 1)
                     mended |= dict.fromkeys(range(first + 1, last + 1), "")
                 else:
                     text = lines[first]
                 cells = _cells(text, self.separator)
                 mended[first] = self.separator.join('"' + cell.replace('"', '""') + '"' for cell in cells)
-        return Lines(
-            lines.clone().scatter(list(mended), list(mended.values()))
-        ) if mended else block, continued
+        if mended:
+            block = Lines(lines.clone().scatter(list(mended), list(mended.values())))
+        return block, continued
 
 
 @dataclass(frozen=True)

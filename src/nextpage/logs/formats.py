@@ -100,6 +100,9 @@ class Format:
         return table
 
 
+SESSION_LINES = Format(None)
+
+
 def recognise(sample: bytes, layout: Layout | None = None, source: str = "the log") -> Format:
     """Tell the format from a source's first lines, or say why it cannot be read."""
     layout = layout or Layout()
@@ -109,7 +112,7 @@ def recognise(sample: bytes, layout: Layout | None = None, source: str = "the lo
     if not any(map(str.strip, lines)):
         raise NextpageError(f"Cannot read {source}: it is empty, so name a log that has requests in it.")
     if layout.format == "sessions":
-        return Format(None)
+        return SESSION_LINES
     if header := next((line for line in lines[:GLANCE] if line.startswith("#Fields:")), None):
         if (parser := W3C.under(header)).fields.usable:
             return Format(parser, layout=layout, source=source)
@@ -130,7 +133,7 @@ def recognise(sample: bytes, layout: Layout | None = None, source: str = "the lo
     if table := delimited(lines, layout.columns, source):
         return Format(table, layout=layout, source=source)
     if sequences.looks_like_sessions(lines):
-        return Format(None)
+        return SESSION_LINES
     raise NextpageError(
         f"Cannot read {source}: its lines are in no known format, so give the server's log format with "
         "--format, a table's columns with --column, or --format sessions for one session a line."

@@ -19,7 +19,7 @@ from nextpage.errors import NextpageError
 from nextpage.files import PathLike
 from nextpage.logs import documents
 from nextpage.logs.batch import Batch, Tally
-from nextpage.logs.formats import Format, recognise
+from nextpage.logs.formats import SESSION_LINES, Format, recognise
 from nextpage.logs.layout import Layout
 from nextpage.logs.overlap import Overlaps
 from nextpage.logs.sources import File, find
@@ -73,9 +73,9 @@ class Plan:
         looks = list(in_parallel((partial(_look_at, file, layout) for file in files), workers))
         logs = [look for look in looks if isinstance(look, Log)]
         problems = [look for look in looks if isinstance(look, str)]
-        if any(log.format != Format(None) for log in logs):
+        if any(log.format != SESSION_LINES for log in logs):
             # Beside real logs, a stray text file is more likely than a list of sessions.
-            stray = {log.file for log in logs if log.format == Format(None) and not log.file.named}
+            stray = {log.file for log in logs if log.format == SESSION_LINES and not log.file.named}
             problems += sorted(f"{file.name} is no log." for file in stray)
             logs = [log for log in logs if log.file not in stray]
         if not logs:
@@ -97,7 +97,7 @@ class Plan:
     ) -> Iterator[Callable[[], Batch]]:
         """Small files in one format are pooled, since a batch has a fixed cost."""
         pool: list[bytes] = []
-        pooled, size, origin = Format(None), 0, ""
+        pooled, size, origin = SESSION_LINES, 0, ""
         for piece in chain(chain.from_iterable(self._pieces(number, advance) for number in numbers), [None]):
             alike = isinstance(piece, tuple) and piece[0] == pooled and pooled.parser is not None
             if pool and not (alike and size < BLOCK / 2):

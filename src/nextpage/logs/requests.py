@@ -243,8 +243,8 @@ def unquoted(values: pl.Series) -> pl.Series:
     """Agents as W3C logs write them: with + for a space, or percent-encoded once or twice."""
 
     def plain(agent: str | None) -> str | None:
-        return (
-            agent and unquote(unquote(agent)) if agent and "%" in agent else agent and agent.replace("+", " ")
-        )
+        if not agent:
+            return agent
+        return unquote(unquote(agent)) if "%" in agent else agent.replace("+", " ")
 
     return by_distinct(values, lambda distinct: pl.Series(values.name, map(plain, distinct), pl.String))

@@ -47,10 +47,8 @@ def session_lines(lines: pl.Series, origin: str) -> Batch:
     ):
         tally.skip(reason, table.filter(skipped)["line"])
         table = table.filter(~skipped)
-    views = table.select(session=origin + pl.col("index").cast(pl.String), url=line.str.split(" ")).explode(
-        "url"
-    )
-    return _batch(views.filter(pl.col("url") != ""), tally)
+    views = table.select(session=origin + pl.col("index").cast(pl.String), url=line.str.split(" "))
+    return _batch(views.explode("url").filter(pl.col("url") != ""), tally)
 
 
 def msweb(lines: pl.Series, origin: str) -> Batch:

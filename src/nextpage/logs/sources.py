@@ -15,7 +15,7 @@ from typing import IO, Any, cast
 
 from xopen import xopen
 
-from nextpage.errors import NextpageError
+from nextpage.errors import NextpageError, installing
 from nextpage.files import PathLike
 
 PIPED = "/dev/fd/"
@@ -106,7 +106,8 @@ def _file_system(url: str) -> tuple[Any, str]:
 
         return cast(tuple[Any, str], fsspec.url_to_fs(url))
     except ImportError as error:
-        raise NextpageError(f"Cannot read {url}: install nextpage[s3] or nextpage[gs] for it.") from error
+        extra = "gs" if url.startswith(("gs:", "gcs:")) else "s3"
+        raise NextpageError(f"Cannot read {url}: for S3 or Google storage, {installing(extra)}.") from error
 
 
 def _open(path: str, block_size: int = 2**16) -> IO[bytes]:

@@ -90,12 +90,8 @@ def _findings(response: _Response) -> Iterator[Finding]:
         yield Finding(
             "fault", "The page has both the script and the header, which count views twice: keep one."
         )
-    if any(
-        map(
-            re.compile(speculation.signed_in(), re.IGNORECASE).match,
-            response.headers.get_all("set-cookie", []),
-        )
-    ):
+    cookies = response.headers.get_all("set-cookie", [])
+    if any(re.match(speculation.signed_in(), cookie, re.IGNORECASE) for cookie in cookies):
         yield Finding("note", "The page gives strangers a session cookie, so they may be taken as signed in.")
     if page.script:
         yield from _by_script(response.url, page, page.script)
@@ -111,9 +107,7 @@ def _findings(response: _Response) -> Iterator[Finding]:
 
 def _by_script(url: str, page: _Page, tag: dict[str, str]) -> Iterator[Finding]:
     if not _same_site(url, source := tag["src"]):
-        yield Finding(
-            "fault", f"{source} is on another site, so your log gets no signals: serve it from this one."
-        )
+        yield _elsewhere(source)
         return
     script = _get(source)
     if script.status != 200 or not (found := re.search(r'"shards":(\d+)', script.text)):
@@ -151,9 +145,7 @@ def _by_script(url: str, page: _Page, tag: dict[str, str]) -> Iterator[Finding]:
 
 def _by_header(url: str, page: _Page, source: str) -> Iterator[Finding]:
     if not _same_site(url, source):
-        yield Finding(
-            "fault", f"{source} is on another site, so your log gets no signals: serve it from this one."
-        )
+        yield _elsewhere(source)
         return
     yield Finding("ok", "The page has the Speculation-Rules header.")
     rules = _get(source)
@@ -166,6 +158,12 @@ def _by_header(url: str, page: _Page, source: str) -> Iterator[Finding]:
     yield _logged(rules, cache_proof=False)
     yield _linked(
         url, page, [path.replace("\\", "") for path in re.findall(r'"pathname": ?"([^"]*)"', rules.text)]
+    )
+
+
+def _elsewhere(source: str) -> Finding:
+    return Finding(
+        "fault", f"{source} is on another site, so your log gets no signals: serve it from this one."
     )
 
 

@@ -103,12 +103,9 @@ def cleaned(pile: Pile, settings: Settings, sizes: Sizes, least: int) -> tuple[P
     def to_trails(pieces: Iterator[pl.DataFrame]) -> Trails:
         rows, audit = without_crowds(chain(pieces, [identify(nothing, evidence, settings)]), sizes.crowd)
         trails = arrange(rows, evidence, settings)
-        audit += trails.audit
-        return replace(trails, audit=audit)
+        return replace(trails, audit=Audit.sum([audit, trails.audit]))
 
-    if (
-        read.with_cookie and read.without_cookie
-    ):  # A first request must meet the cookie that it was then given.
+    if read.with_cookie and read.without_cookie:  # A first request must meet the cookie it was then given.
         pile = pile.regroup(
             by_client, lambda rows: Reduced(concat([*rows, nothing]), Evidence(), Audit()), groups, "Matching"
         )
@@ -116,9 +113,7 @@ def cleaned(pile: Pile, settings: Settings, sizes: Sizes, least: int) -> tuple[P
     whole = evidence + pile.total(partial(survey, settings=settings), add, "Surveying")
     pile = pile.map(lambda trails: clean(trails, whole, settings), "Cleaning")
     summary = pile.total(partial(_summarise, sizes=sizes), _add_summaries, "Counting")
-    audit = read.audit
-    audit += summary.audit
-    return pile, summary._replace(audit=audit), whole
+    return pile, summary._replace(audit=Audit.sum([read.audit, summary.audit])), whole
 
 
 def periods(pile: Pile, summary: Summary, count: int) -> Pile:
@@ -143,8 +138,7 @@ def _take_stock(bundle: Reduced) -> _Read:
 
 
 def _add_stock(first: _Read, second: _Read) -> _Read:
-    audit = first.audit
-    audit += second.audit
+    audit = Audit.sum([first.audit, second.audit])
     cookies = first.without_cookie or second.without_cookie, first.with_cookie or second.with_cookie
     return _Read(first.evidence + second.evidence, audit, first.rows + second.rows, *cookies)
 
@@ -173,16 +167,13 @@ def _summarise(part: Part, sizes: Sizes) -> Summary:
 
 
 def _add_summaries(first: Summary, second: Summary) -> Summary:
-    audit = first.audit
-    audit += second.audit
+    facts = merge_facts(pl.concat([first.facts, second.facts], how="diagonal_relaxed"))
     return Summary(
-        audit,
+        Audit.sum([first.audit, second.audit]),
         first.sessions + second.sessions,
         first.views + second.views,
         pl.concat([first.keys, second.keys]).unique(),
-        merge_facts(pl.concat([first.facts, second.facts], how="diagonal_relaxed")).select(
-            first.facts.columns
-        ),
+        facts.select(first.facts.columns),
         first.identity if first.identity.tidy else second.identity,
         list(dict.fromkeys(first.attributes + second.attributes)),
         pl.concat([first.marks, second.marks]),

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import polars as pl
 from polars.io.plugins import register_io_source
 
-from nextpage.errors import NextpageError
+from nextpage.errors import NextpageError, installing
 from nextpage.logs.reader import batches
 from nextpage.scale import steps
 from nextpage.scale.piles import DiskPile, Pile, pack
@@ -97,11 +97,9 @@ class _Piled(Stream):
         def frames(columns: Any, predicate: Any, rows: int | None, size: Any) -> Iterator[pl.DataFrame]:
             for frame in self.each(Sessions.to_frame, "Writing"):
                 frame = pl.concat([schema.to_frame(), frame], how="diagonal").select(schema.names())
-                frame = frame.filter(True if predicate is None else predicate).select(columns or pl.all())[
-                    :rows
-                ]
+                frame = frame.filter(True if predicate is None else predicate)[:rows]
                 rows = rows and rows - len(frame)
-                yield frame
+                yield frame.select(columns or pl.all())
 
         return register_io_source(frames, schema=schema)
 
@@ -130,7 +128,7 @@ def stream(
     try:
         from nextpage.scale.spark import read
     except ImportError as error:
-        raise NextpageError("Spark is missing: install nextpage[spark] here and on the cluster.") from error
+        raise NextpageError(f"Spark is missing: {installing('spark')}, here and on the cluster.") from error
     with ExitStack() as cleanup:
         pile, cores = read(sources, settings, sizes, spark, cleanup)
         yield _Piled(sources, pile, settings, sizes, cores)

@@ -1,6 +1,7 @@
 """The names of the cleaning rules, and the account of what each one dropped."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -72,14 +73,17 @@ class Audit:
 
     reasons = REASONS
 
-    @property
-    def unreadable(self) -> int:
-        return self.dropped["unreadable"]
-
     def rows(self) -> list[tuple[str, int]]:
         """What became of the lines, the kept ones first. The numbers add up to `lines`."""
         ranked = sorted(self.dropped.items(), key=lambda row: (-row[1], row[0]))
         return [("kept", self.kept), *ranked]
+
+    @staticmethod
+    def sum(pieces: Iterable["Audit"]) -> "Audit":
+        total = Audit()
+        for piece in pieces:
+            total += piece
+        return total
 
     def __iadd__(self, other: "Audit") -> Self:
         self.lines += other.lines

@@ -37,9 +37,7 @@ def assemble(parts: Sequence[Part], audit: Audit | None = None, known: Container
 
     Pages with a key in `known` are listed even if they were only missed, so that a model hears they are gone.
     """
-    total = Audit()
-    for piece in (audit or Audit(), *(part.audit for part in parts)):
-        total += piece
+    total = Audit.sum([audit or Audit(), *(part.audit for part in parts)])
     keys = encode(pl.concat([part.keys for part in parts]))
     firsts = offsets_of(np.array([len(part.keys) for part in parts]))
     page = np.concatenate(

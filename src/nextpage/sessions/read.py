@@ -55,10 +55,7 @@ def reduce_each(pieces: Iterable[Batch], settings: Settings, first: int = 0) -> 
 
 def summed(reduced: list[Reduced]) -> Reduced:
     rows, evidence, audits = zip(*reduced or [reduce(Batch(), Settings())], strict=True)
-    audit = Audit()
-    for piece in audits:
-        audit += piece
-    return Reduced(concat(rows), Evidence.sum(evidence), audit)
+    return Reduced(concat(rows), Evidence.sum(evidence), Audit.sum(audits))
 
 
 def conclude(sources: Sources, audit: Audit, evidence: Evidence, settings: Settings) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import polars as pl
@@ -16,9 +17,7 @@ from nextpage.simulation.site import ORIGIN, Site
 MAX_DAILY_VISITS = 20_000
 _LINES_PER_VISIT = 9
 _SHARED_ASSETS = {"/static/site.css": 14_200, "/static/site.js": 38_900, "/static/logo.svg": 2_300}
-_REGULARS = (
-    0.25  # Visits by people who were here before, perhaps before the log began: their caches are warm.
-)
+_REGULARS = 0.25  # Visits by people who were here before, perhaps before the log: their caches are warm.
 _PICTURE_CACHED = 0.4
 _UNCHANGED = 0.2
 _HOURS = 1.3 - np.cos((np.arange(24) - 3) * np.pi / 12)
@@ -39,7 +38,7 @@ def write_log(site: Site, path: PathLike, visits: int = 2_000, *, lines: int | N
     written = 0
     with replacing(path) as file:
         for day in _days(site, _daily(visits), visits) if lines is None else _days_of_lines(site, lines):
-            _combined(day).write_csv(file, include_header=False, quote_style="never")
+            _write_combined(day, file)
             written += day.height
     return written
 
@@ -51,7 +50,7 @@ def write_logs(site: Site, folder: PathLike, lines: int) -> list[Path]:
     for number, day in enumerate(_days_of_lines(site, lines)):
         paths.append(Path(folder, f"access-{number:04}.log"))
         with replacing(paths[-1]) as file:
-            _combined(day).write_csv(file, include_header=False, quote_style="never")
+            _write_combined(day, file)
     return paths
 
 
@@ -122,11 +121,12 @@ def _people(
     yield assets.filter(~cached).with_columns(url=picture, bytes=pl.col("bytes") * 3)
 
 
-def _combined(day: pl.DataFrame) -> pl.DataFrame:
+def _write_combined(day: pl.DataFrame, file: BinaryIO) -> None:
     stamps = day.select(pl.col("second").unique()).with_columns(
         stamp=pl.from_epoch("second").dt.strftime("%d/%b/%Y:%H:%M:%S +0000")
     )
     referrer = pl.when(pl.col("referrer") == "").then(pl.lit("-")).otherwise("referrer")
     fields = ("address", "stamp", "method", "url", "status", "bytes", referrer, "agent")
     line = pl.format('{} - - [{}] "{} {} HTTP/1.1" {} {} "{}" "{}"', *fields)
-    return day.lazy().join(stamps.lazy(), on="second", maintain_order="left").select(line).collect()
+    lines = day.lazy().join(stamps.lazy(), on="second", maintain_order="left").select(line).collect()
+    lines.write_csv(file, include_header=False, quote_style="never")
