@@ -40,7 +40,17 @@ def test_only_successful_gets_are_views(log):
 
 
 @pytest.mark.parametrize(
-    "url", ["/feedback", "/admins-guide", "/docs/api/users", "/blog/node.js/intro", "/notes.txt", "/atomic"]
+    "url",
+    [
+        "/feedback",
+        "/admins-guide",
+        "/docs/api/users",
+        "/blog/node.js/intro",
+        "/notes.txt",
+        "/atomic",
+        "/wiki/File:Cat.jpg",
+        "/wiki/Datei%3APlan.pdf",
+    ],
 )
 def test_pages_with_suspicious_names_are_kept(log, url):
     log.get(1, 0, url)

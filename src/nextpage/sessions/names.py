@@ -57,6 +57,8 @@ DESTINATIONS = {
 }
 PURPOSES = {"prefetch": r"prefetch|prerender|preview"}
 
+_ARTICLE = r"^/wiki/[^/?]+(:|%3a)[^/?]*(\?|$)"  # Such as /wiki/File:Cat.jpg, which is a page about a picture.
+
 _MARKS = {
     # Assets that a site serves itself even when a CDN serves the rest, or that robots fetch as well.
     "icon": r"favicon|apple-|\.txt|well-known|manifest|/cdn-cgi/",
@@ -103,13 +105,12 @@ def source() -> pl.Expr:
 def url_bits(urls: pl.Series) -> NDArray[np.uint16]:
     """For each URL, the `URL_BITS` of the patterns that it matches."""
     bits = (pl.first().str.contains(pattern) * URL_BITS[name] for name, pattern in (URLS | _MARKS).items())
-    return (
-        urls.str.to_lowercase()
-        .to_frame()
-        .select(pl.sum_horizontal(bits).cast(pl.UInt16))
-        .to_series()
-        .to_numpy()
+    found = (
+        pl.when(pl.first().str.contains(_ARTICLE))
+        .then(URL_BITS["anything"])
+        .otherwise(pl.sum_horizontal(bits))
     )
+    return urls.str.to_lowercase().to_frame().select(found.cast(pl.UInt16)).to_series().to_numpy()
 
 
 @Remembered
