@@ -274,3 +274,15 @@ def test_a_forums_rarely_read_threads_stay_apart_and_an_ignored_parameter_is_nam
     sessions = log.read()
     assert list(sessions) == [["/find", f"/show.php?{name}={who}"] for who in range(30)]
     assert any("hardly recur: ?what. " in note for note in sessions.audit.notes)
+
+
+@pytest.mark.parametrize(
+    ("address", "forwarded", "warned"),
+    [("172.18.0.1", "-", True), ("172.18.0.1", "192.0.2.{}", False), ("192.0.2.{}", "-", False)],
+)
+def test_a_log_with_only_a_proxys_address_is_called_out(log, caplog, address, forwarded, warned):
+    for who in range(10):
+        agent = f"Mozilla/5.0 (X11; Linux x86_64; rv:14{who}.0) Gecko/20100101 Firefox/14{who}.0"
+        log.visit(address.format(who), who * 60, ["/", "/docs"], agent=agent, forwarded=forwarded.format(who))
+    log.read()
+    assert ("Log X-Forwarded-For" in caplog.text) == warned

@@ -37,7 +37,9 @@ _TABLES = {
     "span": _Table(["all"], [pl.col("end").max()]),
     "hosts": _Table(["host"], [pl.col("count").sum()], _BUSIEST),
     "clients": _Table(
-        ["client"], [pl.col("hops").min(), pl.col("named").max()], pl.col("client").rank("dense") <= _CLIENTS
+        ["client"],
+        [pl.col("hops").min(), pl.col("named", "address").max()],
+        pl.col("client").rank("dense") <= _CLIENTS,
     ),
     "totals": _Table(["all"], [pl.exclude("all").sum()]),
     "referrers": _Table(["host"], [pl.col("count", "inside", "loaders").sum()], _BUSIEST),
@@ -71,6 +73,7 @@ class Evidence:
                 "client",
                 hops=pl.when(forwarded != "").then(forwarded.str.count_matches(",", literal=True) + 1),
                 named=pl.col("agent") != 0,
+                address=pl.when(pl.col("id") == 0, pl.col("address") != 0).then("address"),
             )
         )
         hosts = encode(views["host"])
@@ -129,6 +132,12 @@ class Evidence:
         """
         hops = self.tables["clients"]["hops"]
         return int(hops.drop_nulls().mode().sort()[0]) if hops.count() * 2 > len(hops) else 0
+
+    @cached_property
+    def masked(self) -> bool:
+        """Many browsers share each address, and have no ids: the log holds a proxy's address, not theirs."""
+        addresses = self.tables["clients"]["address"]
+        return not (self.proxies or addresses.has_nulls()) and 0 < addresses.n_unique() * 8 <= len(addresses)
 
     @cached_property
     def has_agents(self) -> bool:

@@ -60,6 +60,11 @@ def summed(reduced: list[Reduced]) -> Reduced:
 
 def conclude(sources: Sources, audit: Audit, evidence: Evidence, settings: Settings) -> None:
     """Name the sites that were passed over, and refuse a log that held no page view."""
+    if evidence.masked:
+        logging.getLogger("nextpage").warning(
+            "Many browsers share each address in this log, as behind a proxy, so visitors with the same "
+            "browser count as one. Log X-Forwarded-For, or read the proxy's own log."
+        )
     site = chosen_site(evidence, settings)
     others = [host for host in evidence.hosts if host != site]
     hosts = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")

@@ -89,7 +89,7 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
         chrome=said["chrome"].take(agents.codes),
         device=names.DEVICES.gather(said["device"].take(agents.codes)),
     )
-    views = rows["address", "agent", "forwarded", "host"][np.flatnonzero(role[at] == Role.VIEW)]
+    views = rows["address", "agent", "id", "forwarded", "host"][np.flatnonzero(role[at] == Role.VIEW)]
     return Reduced(rows, Evidence.of_requests(views, requests["time"]), audit)
 
 
