@@ -1,5 +1,6 @@
-"""Progress of long work. The library is silent until the command line gives it a display."""
+"""Progress and notes. The library shows no bars until the command line gives it a display."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -24,3 +25,15 @@ def task(description: str, total: float | None = None) -> Iterator[Callable[[flo
         bars.remove_task(bar)
         if not bars.tasks:
             bars.stop()
+
+
+def send_notes_to(show: Callable[[str], None]) -> None:
+    """Pass on the text of all that the library logs."""
+
+    class Notes(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            show(record.getMessage())
+
+    logger = logging.getLogger("nextpage")
+    logger.addHandler(Notes())
+    logger.setLevel(logging.INFO)

@@ -26,7 +26,7 @@ def evaluate(
     assignments: Assignments = None,
     online: Annotated[bool, Option("--online", help="Learn each session once it has been scored.")] = False,
     train: Annotated[float, Option(metavar="SHARE", help="The share of sessions to learn from first.")] = 0.8,
-    json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
+    as_json: output.Json = False,
     out: Annotated[
         Path | None,
         Option(
@@ -65,7 +65,7 @@ def evaluate(
         write(drawn)
     if out:
         output.save(pl.DataFrame([result.figures() for result in results]), out)
-    if json:
+    if as_json:
         output.json_lines(result.figures() for result in results)
     elif not out:
         output.say(f"{results[0].cases:,} clicks in the last {1 - train:.0%} of {len(sessions):,} sessions.")
@@ -83,7 +83,7 @@ def _curve_writer(path: Path) -> "Callable[[list[Chart]], None]":
     """Chosen before the work, so that a wrong name or a missing library is reported at once."""
     from nextpage.evaluation.curves import as_table
 
-    if path.suffix.lower() in (".csv", ".jsonl", ".parquet"):
+    if path.suffix.lower() in output.TABLE_SUFFIXES:
         return lambda charts: output.save(as_table(charts), path)
     if path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise NextpageError(

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nextpage.cli import output
+from nextpage.cli.reading import Config
 from nextpage.errors import NextpageError
 from nextpage.prefetch.options import Options
 from nextpage.sessions.settings import Settings
@@ -41,9 +42,7 @@ def export(
     nginx: Annotated[bool, Option("--nginx", help="Also write an include for nginx.")] = False,
     held: Annotated[bool, Option("--held", help="List every page that is held back.")] = False,
     off: Annotated[bool, Option("--off", help="Stop all prefetching. Needs no model.")] = False,
-    config: Annotated[
-        Path | None, Option(metavar="FILE", help="The site's settings. [default: nextpage.toml, if there]")
-    ] = None,
+    config: Config = None,
 ) -> None:
     """Write prefetch hints as static files, for any host."""
     from nextpage.models.catalog import load

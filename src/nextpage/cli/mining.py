@@ -28,7 +28,6 @@ Counts = Annotated[
     Path | None,
     Option(metavar="FILE", help="Add new sessions to this file, and answer for all that it holds."),
 ]
-Json = Annotated[bool, Option("--json", help="Print JSON Lines.")]
 Output = Annotated[
     Path | None,
     Option(
@@ -79,18 +78,18 @@ def source(
         return count_paths(found, length or USUAL_LENGTH)
 
 
-def wanted(top: int | None, as_json: bool, file: Path | None) -> int | None:
-    return SHOWN if top is None and not (as_json or file) else top
+def wanted(top: int | None, as_json: bool, out: Path | None) -> int | None:
+    return SHOWN if top is None and not (as_json or out) else top
 
 
-def show(frame: "pl.DataFrame", as_json: bool, file: Path | None) -> None:
-    if file:
-        output.save(frame, file)
+def show(frame: "pl.DataFrame", as_json: bool, out: Path | None) -> None:
+    if out:
+        output.save(frame, out)
     if as_json:
         output.json_lines(frame.iter_rows(named=True))
     if frame.is_empty():
         output.note("Nothing fits: lower the minimums, or read a longer log.")
-    elif not (as_json or file):
+    elif not (as_json or out):
         print_table(frame)
 
 

@@ -1,12 +1,13 @@
 """All that commands print: results to stdout, notes and progress to stderr, and logs' text as plain text."""
 
 import json
-import logging
 import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from nextpage import progress
 from nextpage.errors import NextpageError
@@ -16,6 +17,9 @@ from nextpage.sessions.letters import lettered
 if TYPE_CHECKING:
     import polars as pl
 
+Json = Annotated[bool, Option("--json", help="Print JSON Lines.")]
+TABLE_SUFFIXES = (".csv", ".jsonl", ".ndjson", ".parquet")
+
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+±\d.,%×–() ]*(?:[kMG]?B|[mµ]?s)?")
 _FORMULA = r"^([\s]*[=+\-@]|[\t\r])"
@@ -23,13 +27,7 @@ _FORMULA = r"^([\s]*[=+\-@]|[\t\r])"
 
 def attach() -> None:
     """Show the library's notes, and on a terminal its progress."""
-
-    class Notes(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            note(record.getMessage())
-
-    logging.getLogger("nextpage").addHandler(Notes())
-    logging.getLogger("nextpage").setLevel(logging.INFO)
+    progress.send_notes_to(note)
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress
@@ -69,7 +67,7 @@ def json_lines(records: Iterable[Mapping[str, object]]) -> None:
 
 def table_file(path: Path | None) -> Path | None:
     """The callback of an option that names a file for `save`."""
-    if path and path.suffix.lower() not in (".csv", ".jsonl", ".ndjson", ".parquet"):
+    if path and path.suffix.lower() not in TABLE_SUFFIXES:
         raise NextpageError(f"Cannot tell the format of {path}: end its name in .csv, .jsonl or .parquet.")
     return path
 

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from nextpage.cli import mining
+from nextpage.cli import mining, output
 from nextpage.cli.reading import Logs, Spark, check_outputs, reads_logs
 from nextpage.errors import NextpageError
 from nextpage.sessions.settings import Settings
@@ -24,14 +24,14 @@ def paths(
     redundant: Annotated[bool, Option("--all", help="List paths that add nothing to another, too.")] = False,
     top: mining.Top = None,
     counts: mining.Counts = None,
-    as_json: mining.Json = False,
-    file: mining.Output = None,
+    as_json: output.Json = False,
+    out: mining.Output = None,
     spark: Spark = None,
 ) -> None:
     """Show the paths that people take through the site."""
     import nextpage
 
-    check_outputs(logs, file)
+    check_outputs(logs, out)
     if by and counts:
         raise NextpageError("Saved counts hold no segments: use --by or --counts, not both.")
     found = nextpage.paths(
@@ -44,6 +44,6 @@ def paths(
         min_support=min_support,
         max_length=max_length,
         redundant=redundant,
-        top=mining.wanted(top, as_json, file),
+        top=mining.wanted(top, as_json, out),
     )
-    mining.show(found, as_json, file)
+    mining.show(found, as_json, out)

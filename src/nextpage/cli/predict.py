@@ -14,7 +14,7 @@ def predict(
     ] = None,
     top: Annotated[int, Option(metavar="N", help="How many pages to name.")] = 3,
     explain: Annotated[bool, Option("--explain", help="Give the counts behind each page.")] = False,
-    json: Annotated[bool, Option("--json", help="Print JSON Lines.")] = False,
+    as_json: output.Json = False,
 ) -> None:
     """Name the pages that a visitor is likeliest to open next."""
     from nextpage.models.catalog import load
@@ -25,7 +25,7 @@ def predict(
     if history and not model.knows(history[-1]):
         output.note(f"The model has not seen {history[-1]}.")
     why = [reasons(model, history, page) if explain else [] for page, _ in predictions]
-    if json:
+    if as_json:
         output.json_lines(
             prediction._asdict() | ({"reasons": lines} if explain else {})
             for prediction, lines in zip(predictions, why, strict=True)

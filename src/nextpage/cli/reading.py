@@ -12,8 +12,9 @@ from nextpage.errors import NextpageError
 from nextpage.files import require_writable
 from nextpage.sessions.settings import Settings
 
-Logs = Annotated[
-    list[str], Argument(metavar="LOG", help="Files, folders or globs, or - for standard input.")
+Logs = Annotated[list[str], Argument(metavar="LOG", help="Files, folders or globs, or - for standard input.")]
+Config = Annotated[
+    Path | None, Option(metavar="FILE", help="The site's settings. [default: nextpage.toml, if there]")
 ]
 Spark = Annotated[
     str | None, Option(metavar="MASTER", help="Let a Spark cluster do the work, as in spark://host:7077.")
@@ -25,7 +26,7 @@ def _option(kind: Any, flag: str, metavar: str | None, text: str) -> Any:
 
 
 _OPTIONS = {
-    "config": _option(Path, "--config", "FILE", "The site's settings. [default: nextpage.toml, if there]"),
+    "config": Config,
     "host": _option(str, "--host", "NAME", "The site to read, where lines name several. [default: busiest]"),
     "include": _option(list[str], "--include", "PATTERN", "Read only such pages, as in '/docs/*'."),
     "exclude": _option(list[str], "--exclude", "PATTERN", "Leave out such pages."),

@@ -2,7 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
-from nextpage.cli import mining
+from nextpage.cli import mining, output
 from nextpage.cli.reading import Logs, check_outputs, reads_logs
 from nextpage.sessions.settings import Settings
 
@@ -21,13 +21,13 @@ def rules(
     ] = False,
     top: mining.Top = None,
     counts: mining.Counts = None,
-    as_json: mining.Json = False,
-    file: mining.Output = None,
+    as_json: output.Json = False,
+    out: mining.Output = None,
 ) -> None:
     """Show which page follows which path, with support, confidence and lift."""
     import nextpage
 
-    check_outputs(logs, file)
+    check_outputs(logs, out)
     found = nextpage.rules(
         mining.source(logs, settings, counts, max_length),
         start=start,
@@ -36,6 +36,6 @@ def rules(
         min_confidence=min_confidence,
         max_length=max_length,
         concise=concise,
-        top=mining.wanted(top, as_json, file),
+        top=mining.wanted(top, as_json, out),
     )
-    mining.show(found, as_json, file)
+    mining.show(found, as_json, out)

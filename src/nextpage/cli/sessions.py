@@ -27,7 +27,7 @@ def sessions(
             help="Export to .csv, .jsonl or .parquet.",
         ),
     ] = None,
-    json: Annotated[bool, Option("--json", help="Print the sessions as JSON Lines.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print the sessions as JSON Lines.")] = False,
     spark: Spark = None,
 ) -> None:
     """Show what was kept, what was dropped and why."""
@@ -39,10 +39,10 @@ def sessions(
     with stream(logs, settings, spark=spark) as found:
         if out:
             output.save(found.to_frame(), out, found.counts.sessions)
-        for period in found if json else ():
+        for period in found if as_json else ():
             frame = period.to_frame().with_columns(selectors.temporal().dt.to_string("iso:strict"))
             output.json_lines(frame.iter_rows(named=True))
-    if not json:
+    if not as_json:
         _account(found.audit)
         output.say("{:,} sessions, {:,} page views, {:,} pages.".format(*found.counts))
 
