@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from nextpage.arrays import offsets_of
 from nextpage.errors import NextpageError
-from nextpage.sessions.sessions import Sessions
+from nextpage.sessions.sessions import Sessions, require_sessions
 
 TRAIN_SHARE = 0.8
 
@@ -35,6 +35,7 @@ def overhang(sessions: Sessions, share: float = TRAIN_SHARE) -> Sessions:
 
 
 def _cut(sessions: Sessions, share: float) -> tuple[Sessions, Sessions, NDArray[np.bool_]]:
+    require_sessions(sessions)
     if not 0 <= share < 1:
         raise NextpageError(f"The share of sessions to learn from must be from 0 to below 1, not {share}.")
     first = int(len(sessions) * share)

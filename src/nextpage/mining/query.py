@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from nextpage.arrays import Mask
 from nextpage.errors import NextpageError
 from nextpage.mining.counts import USUAL_LENGTH, PathCounts, Rows
-from nextpage.sessions.sessions import Sessions
+from nextpage.sessions.sessions import Sessions, require_sessions
 
 _SUGGESTED_FROM = 5_000
 
@@ -23,6 +23,8 @@ def frequent(
         raise NextpageError(
             f"The minimum support is {min_support}: give a share below 1, or a number of sessions from 1 up."
         )
+    if not isinstance(source, PathCounts):
+        require_sessions(source)
     total = len(source) if isinstance(source, Sessions) else source.sessions
     # Rounding first keeps 0.07 of 100 sessions, which floats make 7.000000000000001, from becoming 8.
     least = max(1, math.ceil(round(min_support * total if min_support < 1 else min_support, 6)))

@@ -19,7 +19,7 @@ from nextpage.models.clicks import clicks_of, count_piece, pieces
 from nextpage.models.options import Options
 from nextpage.models.predictions import Lookup, Prediction, Predictions, named
 from nextpage.sessions.pages import Pages
-from nextpage.sessions.sessions import Sessions
+from nextpage.sessions.sessions import Sessions, require_sessions
 
 MAX_TOP = 1000
 
@@ -90,8 +90,7 @@ class Model(ABC):
 
     def adopt(self, sessions: Sessions) -> Sessions:
         """The same sessions in this model's page ids. Their pages become known, but nothing is counted."""
-        if not isinstance(sessions, Sessions):
-            raise NextpageError("A model learns from Sessions: use nextpage.read or Sessions.from_lists.")
+        require_sessions(sessions)
         if sessions.pages is self.pages:
             return sessions
         return replace(sessions, pages=self.pages, page=self._absorb(sessions.pages)[sessions.page])

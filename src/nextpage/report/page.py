@@ -14,7 +14,7 @@ from nextpage.prefetch.options import Options
 from nextpage.report import findings, flows
 from nextpage.report.privacy import OTHER, RARE_PAGES, presentable, readable
 from nextpage.sessions.pages import MIN_VISITORS
-from nextpage.sessions.sessions import Sessions
+from nextpage.sessions.sessions import Sessions, require_sessions
 
 ENOUGH = 30
 """A share of fewer than this is given as counts: a percentage would look surer than it is."""
@@ -32,6 +32,7 @@ def write_report(
 
     Unless `private`, it names no page, referrer or other value that fewer than five visitors share.
     """
+    require_sessions(sessions)
     if not len(sessions):
         raise NextpageError("There are no sessions to report on: read a log that has page views.")
     if Path(path).suffix.lower() not in (".html", ".htm"):  # Nor can a slip then overwrite a log.

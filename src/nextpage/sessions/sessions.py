@@ -109,3 +109,10 @@ class Sessions:
     @property
     def lengths(self) -> NDArray[np.int64]:
         return np.diff(self.offsets)
+
+
+def require_sessions(given: object) -> None:
+    """A log's name or a list of lists is an easy slip, and would fail far from its cause."""
+    if not isinstance(given, Sessions):
+        kind = type(given).__name__
+        raise NextpageError(f"This needs Sessions, not a {kind}: use nextpage.read or Sessions.from_lists.")
