@@ -46,3 +46,15 @@ def test_folders_globs_and_files_are_read_from_s3(url, storage, cli):
 def test_a_wrong_url_gets_one_sentence(url, storage, cli):
     [sentence] = cli("sessions", url, env=storage, code=1).stderr.splitlines()
     assert f"Cannot read {url}" in sentence
+
+
+def test_a_w3c_log_that_has_grown_on_s3_is_read_on_from_where_it_was(storage, cli):
+    keys = {name.lower(): storage[name] for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
+    client = boto3.client("s3", "us-east-1", endpoint_url=storage["AWS_ENDPOINT_URL"], **keys)
+    lines = (SAMPLES / "iis_w3c.log").read_bytes().splitlines(keepends=True)
+    for part in (lines[:-5], lines):
+        client.put_object(Bucket="logs", Key="iis.log", Body=b"".join(part))
+        done = cli(
+            "learn", "s3://logs/iis.log", "-o", "site.model", "--model", "markov", "--update", env=storage
+        )
+    assert "Read 5 lines" in done.stdout

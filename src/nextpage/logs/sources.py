@@ -10,6 +10,7 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -114,7 +115,7 @@ def _open(path: str, block_size: int = 2**16) -> IO[bytes]:
     if "://" not in path:
         return Path(path).open("rb")
     system, name = _file_system(path)
-    return cast(IO[bytes], system.open(name, "rb", block_size=block_size))
+    return BufferedReader(system.open(name, "rb", block_size=block_size))  # Its own readline takes no limit.
 
 
 def _members(file: File) -> list[File]:
