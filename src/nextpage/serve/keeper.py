@@ -5,9 +5,7 @@ It reads a `Job` from its standard input, and writes predictors, statuses and no
 
 import logging
 import os
-import pickle
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -16,11 +14,13 @@ from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from nextpage import progress
 from nextpage.errors import NextpageError
 from nextpage.models.base import Model
 from nextpage.models.catalog import load
 from nextpage.prefetch import layout
 from nextpage.prefetch.export import export
+from nextpage.serve import messages
 from nextpage.serve.messages import Job, Learning, Status
 from nextpage.serve.predictor import Predictor
 
@@ -139,26 +139,20 @@ def main() -> None:
     def send(message: object) -> None:
         with turn:
             try:
-                pickle.dump(message, pipe, pickle.HIGHEST_PROTOCOL)
-                pipe.flush()
+                messages.write(message, pipe)
             except BrokenPipeError:
                 os._exit(1)
-
-    class Notes(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            send(record.getMessage())
 
     def die_with_server() -> None:
         """However the server ends, our input closes. A restart needs the lock, and snapshots are atomic."""
         os.read(0, 1)
         os._exit(1)
 
-    job: Job = pickle.load(sys.stdin.buffer)
+    job: Job = messages.read(os.fdopen(0, "rb", closefd=False))
     keeper = Keeper(job, send)
     threading.Thread(target=die_with_server, daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: setattr(keeper, "stopping", True))
-    _log.addHandler(Notes())
-    _log.setLevel(logging.INFO)
+    progress.send_notes_to(send)
     try:
         keeper.follow() if job.logs else keeper.watch()
     except (NextpageError, OSError) as error:

@@ -1,8 +1,11 @@
 """What the server and its keeper tell each other, as pickles over a private pipe."""
 
+import mmap
+import pickle
 from dataclasses import dataclass, field
+from io import BufferedIOBase
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from nextpage.prefetch.options import Options
 from nextpage.sessions.settings import Settings
@@ -43,3 +46,22 @@ class Status:
 
 
 PARTS = ("model", "log", "snapshot", "export", "keeper")
+
+
+def write(message: object, pipe: BufferedIOBase) -> None:
+    """The sizes of its arrays, their contents, and then the rest of it."""
+    arrays: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(message, 5, buffer_callback=arrays.append)
+    contents = [array.raw() for array in arrays]
+    pickle.dump(list(map(len, contents)), pipe)
+    pipe.writelines(contents)
+    pipe.write(rest)
+    pipe.flush()
+
+
+def read(pipe: BufferedIOBase) -> Any:
+    """Other threads run during each read. And as arrays are mapped, they run while those are freed, too."""
+    arrays = [memoryview(mmap.mmap(-1, size or 1, mmap.MAP_PRIVATE))[:size] for size in pickle.load(pipe)]
+    for array in arrays:
+        pipe.readinto(array)
+    return pickle.load(pipe, buffers=arrays)

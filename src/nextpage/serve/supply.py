@@ -7,9 +7,11 @@ import sys
 import threading
 import time
 from dataclasses import replace
-from typing import IO, Self, cast
+from io import BufferedIOBase
+from typing import Self, cast
 
 from nextpage.errors import NextpageError
+from nextpage.serve import messages
 from nextpage.serve.messages import Job, Status
 
 _RESTART = 3.0  # Seconds.
@@ -53,7 +55,7 @@ class Supply:
         while True:
             try:
                 with self._keeper as keeper:
-                    self._listen(cast(IO[bytes], keeper.stdin), cast(IO[bytes], keeper.stdout))
+                    self._listen(cast(BufferedIOBase, keeper.stdin), cast(BufferedIOBase, keeper.stdout))
             except (EOFError, BrokenPipeError, pickle.UnpicklingError):
                 pass  # It has ended, perhaps in the middle of a message.
             except Exception as error:  # Were this thread to die, the model would go stale unnoticed.
@@ -71,14 +73,12 @@ class Supply:
                 self._error = None
                 self._spawn()
 
-    def _listen(self, orders: IO[bytes], messages: IO[bytes]) -> None:
-        """Unpickling from a pipe lets go of the GIL at each read, so requests are answered meanwhile."""
-        pickle.dump(self.job, orders)
-        orders.flush()
+    def _listen(self, orders: BufferedIOBase, news: BufferedIOBase) -> None:
+        messages.write(self.job, orders)
         from nextpage.serve.predictor import Predictor  # Slow, so it is done while the keeper starts.
 
         while True:
-            match message := pickle.load(messages):
+            match message := messages.read(news):
                 case Predictor():
                     message.predict([["/"]], 1)  # Loads the kernels, before a request has to wait for them.
                     self.predictor, self.updated_at = message, time.time()
