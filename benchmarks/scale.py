@@ -49,7 +49,10 @@ def run(data: Path) -> None:
         ["Bytes shuffled per line, simulated", "By visitor", "By time"], [["", *_shuffled(_logs(scratch, 1))]]
     )
     if master:
-        table(["`blend` on NASA, top 3", "One machine", "Spark"], [["", *_accuracy(data, scratch, master)]])
+        table(
+            ["`blend` on NASA, top 3", "One machine", "Spark", "Spark, in three periods"],
+            [["", *_accuracy(data, scratch, master)]],
+        )
 
 
 def _logs(scratch: Path, millions: int) -> Path:
@@ -105,10 +108,12 @@ def _shuffled(logs: Path) -> list[str]:
 
 
 def _accuracy(data: Path, scratch: Path, master: str) -> list[str]:
-    """The first four fifths of the sessions, learned whole and as three periods."""
+    """NASA is one period by default. Three merge counts, and leave the scorer a third to train on."""
     earlier, later = split(sequences(data, "nasa"))
     (path := scratch / "nasa.txt").write_text("".join(" ".join(session) + "\n" for session in earlier))
-    with nextpage.stream(path, spark=master, sizes=Sizes(period=earlier.views // 3 + 1)) as found:
-        nextpage.teach(shared := kind_of("blend")(), found)
-    models = nextpage.learn(nextpage.read(path)), shared
+    models = [nextpage.learn(nextpage.read(path))]
+    for sizes in (Sizes(), Sizes(period=earlier.views // 3 + 1)):
+        with nextpage.stream(path, spark=master, sizes=sizes) as found:
+            models.append(kind_of("blend")())
+            nextpage.teach(models[-1], found)
     return [f"{score(model, frozen(model, later)).hits[3]:.1%}" for model in models]

@@ -17,12 +17,10 @@ MAX_LINE = 2**20
 def blocks(stream: IO[bytes], size: int) -> Iterator[bytes]:
     """Whole lines that end in a line feed. Of a line over the limit, only enough to show that is held."""
     rest = b""
-    while chunk := stream.read(size):
-        if chunk.endswith(b"\r"):
-            chunk += stream.read(1)
-        chunk = tidy(chunk)
+    while chunk := stream.read(size) + stream.readline(MAX_LINE):
+        chunk = tidy(chunk + stream.read(1) if chunk.endswith(b"\r") else chunk)
         if end := chunk.rfind(b"\n") + 1:
-            yield b"".join((rest, memoryview(chunk)[:end])).removeprefix(BOM_UTF8)
+            yield (rest + chunk[:end]).removeprefix(BOM_UTF8)
             rest = b""
         rest = (rest + chunk[end:])[: MAX_LINE + 1 + len(BOM_UTF8)]
     if rest:
