@@ -34,8 +34,6 @@ class Model(ABC):
 
     def __init__(self, **options: object) -> None:
         self.options = self.options_type.parse(self.name, options)
-        self.notes: dict[str, Any] = {}
-        """Saved with the model, for whoever keeps it up to date."""
         self.tree = Tree()
         self.use(Pages())
 
@@ -75,7 +73,7 @@ class Model(ABC):
         return self
 
     def save(self, path: PathLike) -> None:
-        header = {"model": self.name, "options": asdict(self.options), "notes": self.notes}
+        header = {"model": self.name, "options": asdict(self.options)}
         archive.write(path, header, self.pages, self._state())
 
     @property
@@ -135,7 +133,6 @@ class Model(ABC):
     @classmethod
     def restore(cls, header: dict[str, Any], pages: Pages, state: Arrays) -> Self:
         model = cls(**header["options"])
-        model.notes = header["notes"]
         model.use(pages)
         model._restore(state)
         return model
