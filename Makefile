@@ -7,7 +7,7 @@ demo: .venv/.nextpage
 	$(BIN)/nextpage demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadgroup
 
 check: .venv/.dev
 	$(BIN)/ruff check .

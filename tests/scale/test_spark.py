@@ -1,10 +1,10 @@
 import os
 import signal
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 from pyspark.sql import SparkSession
@@ -49,11 +49,8 @@ def spark(program, tmp_path_factory):
 
 
 def executors(spark):
-    tasks = Path(f"/proc/{spark.sparkContext._gateway.proc.pid}/task")
-    children = [child for task in tasks.iterdir() for child in (task / "children").read_text().split()]
-    return {
-        int(child) for child in children if b"ExecutorBackend" in Path(f"/proc/{child}/cmdline").read_bytes()
-    }
+    command = ["pgrep", "--parent", str(spark.sparkContext._gateway.proc.pid), "--full", "ExecutorBackend"]
+    return set(map(int, subprocess.run(command, capture_output=True).stdout.split()))
 
 
 def test_a_cluster_gives_what_one_machine_does(spark, archive):
