@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import caching
+from numba.core.runtime import rtsys
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -97,6 +98,10 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _Results
 
     def load_overload(self, signature: object, context: object) -> object:
-        if (found := super().load_overload(signature, context)) is None:
-            _announce()
-        return found
+        """As Numba's own, less loading its whole compiler, which would double the time to start."""
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            if (found := self._load_overload(signature, context)) is not None:
+                return found
+        _announce()
+        return None
