@@ -18,6 +18,10 @@ def run(data: Path) -> None:
     sets = [sequences(data, name) for name in SETS]
     scores = {model: [evaluate(sessions, model) for sessions in sets] for model in MODELS}
     rows = [[f"`{model}`", *map(hits, row)] for model, row in scores.items()]
+    tenths = (
+        evaluate(log, nodes=whole.nodes // 10) for log, whole in zip(sets, scores["blend"], strict=True)
+    )
+    rows.append(["`blend`, a tenth of its nodes", *map(hits, tenths)])
     rows.append(["`blend`, online", *(hits(evaluate(sessions, online=True)) for sessions in sets)])
     table(["Top 1 / 3 / 10, %", *SETS], rows)
 

@@ -9,13 +9,13 @@ from nextpage import Sessions, learn
 from nextpage.evaluation.split import split
 from nextpage.models.catalog import MODELS
 
-CASES, CPT_CASES = 8000, 200
+CASES, CPT_CALLS = 8000, 200
 
 
 def run(data: Path) -> None:
     columns = [_rates(*split(sequences(data, name))) for name in ("nasa", "fifa")]
     table(
-        ["Predictions a second (× `cpt`'s one guess)", "nasa", "fifa"],
+        ["Predictions a second (against each `cpt` row)", "nasa", "fifa"],
         zip(columns[0], *map(dict.values, columns), strict=True),
     )
     _start_up(data / "logs" / "nasa-1995-07.log.gz")
@@ -26,12 +26,12 @@ def _rates(earlier: Sessions, later: Sessions) -> dict[str, str]:
 
     peer = Cpt(split_length=5)
     peer.fit(list(earlier))
-    few = [history[-3:] for history in cases(later, CPT_CASES)[0]]
-    one_guess = len(few) / seconds(lambda: [peer.predict([history], False) for history in few])
-    rates = {
-        "`cpt`, one guess": one_guess,
-        "`cpt`, ten guesses": len(few) / seconds(lambda: [peer.predict_k([h], 10, False) for h in few], 1),
-    }
+    few = [history[-3:] for history in cases(later, CASES)[0]]
+    one = CPT_CALLS / seconds(
+        lambda: [peer.predict_k([history], 10, False) for history in few[:CPT_CALLS]], 1
+    )
+    many = len(few) / seconds(lambda: peer.predict_k(few, 10, False), 1)
+    rates = {"`cpt`, a call each": one, "`cpt`, all in one call": many}
     histories = cases(later, CASES)[0]
     for name in MODELS:
         model = learn(earlier, name)
@@ -42,7 +42,7 @@ def _rates(earlier: Sessions, later: Sessions) -> dict[str, str]:
             rates["`blend`, `predict_many`"] = len(histories) / seconds(
                 lambda m=model: m.predict_many(histories, 10)
             )
-    return {name: f"{rate:,.0f} ({rate / one_guess:.1f}×)" for name, rate in rates.items()}
+    return {name: f"{rate:,.0f} ({rate / one:,.0f}×, {rate / many:.1f}×)" for name, rate in rates.items()}
 
 
 def _start_up(log: Path) -> None:

@@ -15,7 +15,7 @@ from nextpage.prefetch.economy import economy
 from nextpage.prefetch.export import export
 from nextpage.serve.middleware import ASGIMiddleware, WSGIMiddleware
 
-CLICKS = 5
+CLICKS = 11
 CALLS = 20_000
 COOKIE = "_ga=GA1.1.1234567890.1700000000; _ga_ABCDEF=GS1.1.1700000000.1.1; theme=dark; csrftoken=" + "x" * 64
 
@@ -93,7 +93,7 @@ def clicks() -> None:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=[*loopback, "--disable-gpu"]
         )
-        rows = [[f"300 ms server, {way}", *compare(way, 0.3, 0.6)] for way in WAYS]
+        rows = [[f"300 ms server, {way}", *compare(way, 0.3, 1.0)] for way in WAYS]
         rows += [
             [f"1.5 s server, a click after 150 ms, {label}", *compare("nginx", 1.5, 0.15, 1, known)]
             for label, known in (("unguarded", False), ("known to be slow", True))
