@@ -189,6 +189,12 @@ def test_other_text_is_not_taken_for_sessions_unless_said_to_be(text, parse):
     assert urls(parse(text, format="sessions")) == text.split()
 
 
+def test_a_session_may_be_longer_than_a_line_of_a_log(parse, monkeypatch):
+    monkeypatch.setattr("nextpage.logs.reader.BLOCK", 1000)
+    pages = [f"/{'shelf/' * 20}{number}" for number in range(20_000)]
+    assert urls(parse(" ".join(pages) + "\n/a /b\n")) == [*pages, "/a", "/b"]
+
+
 def test_the_separators_of_spmf_are_no_pages(parse):
     assert urls(parse("1 -1 2 -1 -2\n2 -1 13 -1 -2\n")) == ["1", "2", "2", "13"]
 

@@ -254,6 +254,54 @@ def test_facts_tell_of_a_page_and_not_of_its_scheme_or_its_robots(log):
     ]
 
 
+def test_a_page_is_not_blamed_for_an_odd_spelling_or_an_alias_host(log):
+    log.visit(1, 0, ["/post", "/moved"])
+    log.get(2, 100, "/post#respond", status=404)
+    log.get(1, 200, "/", status=301)
+    log.visit(3, 300, ["/"])
+    log.get(1, 400, "/moved", status=301)
+    pages = log.read().pages
+    facts = dict(zip(pages.urls, pages.facts[["status", "redirected"]].tolist(), strict=True))
+    assert facts == {"/post": (200, False), "/": (200, False), "/moved": (301, False)}
+
+
+@pytest.mark.parametrize("url", ["/tags/node.js", "/pkg/normalize.css", "/man/nginx.conf", "/tags/rss/"])
+@pytest.mark.parametrize("proof", ["/about", "/static/menu.js", "/static/site.css"])
+def test_a_page_named_like_a_file_is_told_by_what_it_leads_to(log, url, proof):
+    log.get(1, 0, url)
+    log.get(1, 20, proof, referrer=url)
+    log.get(2, 60, url)
+    log.get(3, 90, "/")
+    assert (url in log.read().pages.urls) == (url.rpartition(".")[2] != proof.rpartition(".")[2])
+
+
+def test_files_that_are_referrers_stay_files(log):
+    log.crowd()
+    for who in range(1000, 1040):
+        for url, referrer in (
+            ("/look.css", "/"), ("/paper.png", "/look.css"), ("/menu.js", "/"), ("/part.js", "/menu.js"),
+            ("/sw.js", "/"), ("/", "/sw.js"),
+        ):  # fmt: skip
+            log.get(who, (who - 1000) * 60, url, referrer=referrer)
+    for second in range(20):
+        log.visit(1, second * 50, ["/docs"], referrer="/menu.js")
+    assert set(log.read().pages.urls) == {"/", "/docs", "/pricing"}
+
+
+@pytest.mark.parametrize("others_too", [False, True])
+def test_firefox_fetching_the_next_post_is_no_click_where_other_browsers_take_no_such_step(log, others_too):
+    for who in range(60):
+        agent = {"agent": "Mozilla/5.0 (X11; Linux x86_64) Chrome/141.0.0.0 Safari/537.36"} if who % 2 else {}
+        log.visit(who, who * 60, ["/post"], **agent)
+        if others_too or not agent:
+            log.get(who, who * 60 + 6, "/next", referrer="/post", **agent)
+    log.get(0, 200, "/about", referrer="/next")
+    for who in (2, 4):
+        log.get(who, who * 60 + 7, "/next.png", referrer="/next")
+    clicks = sum("/next" in session for session in log.read())
+    assert clicks == (60 if others_too else 3)
+
+
 def test_attributes_describe_the_entry_and_name_nobody(log):
     log.visit(
         1, 0, ["/", "/docs"], referrer="https://www.Search.example/?q=me", agent="Mozilla/5.0 (iPhone) Mobile"

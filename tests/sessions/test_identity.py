@@ -106,3 +106,55 @@ def test_no_page_is_named_after_an_email_address(log):
     assert [key for key, group in zip(pages.keys, pages.facts["grouped"], strict=True) if group] == [
         "/u/:email/profile"
     ]
+
+
+OWN = {
+    "/ip/203.0.113.9": "/ip/:id",
+    "/trace/2001:db8::7/hops": "/trace/:id/hops",
+    "/ping?host=198.51.100.7": "/ping?host=:id",
+    "/list/to=ann@mail.example,3": "/list/to=:id,3",
+    "/u/ann%2540mail.example/": "/u/:id",
+    "/d/3f2b8c1e-9a4d-4e7f-b6a1-0c5d2e8f7a90/edit": "/d/:id/edit",
+    "/s/Xk39_fQz7LmP-a2VbN8cRt": "/s/:id",
+    "/go/eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiI3In0.c2lnbmVk": "/go/:id",
+    "/open?k=9f86d081884c7d659a2feaa0c55ad015": "/open?k=:id",
+    "/reset-password/4f9a1c": "/reset-password/:id",
+    "/users/4711/orders": "/users/:id/orders",
+}
+ORDINARY = [
+    *("/docs/1.2.3.4", "/build/10.0.19041.1", "/dp/B08N5WRWNW", "/p/samsung-ue55au7100kxxu-tv", "/item/4711"),
+    *("/api/WebGL2RenderingContext", "/talks/12:30:45", "/cpp/std::vector", "/users/new", "/list?order=1"),
+    "/top-10-3d-printers-4k-1080p-2x",
+]
+
+
+def test_no_page_is_named_after_one_visitors_address_id_or_token(log, tmp_path):
+    for who, url in enumerate([*OWN, *ORDINARY]):
+        log.visit(who, who, [url])
+    log.visit(99, 99, ["/a"])
+    log.visit(99, 120, ["/b"], referrer=next(iter(OWN)))
+    sessions = log.read()
+    assert sessions.pages.urls == sessions.pages.keys == [*OWN.values(), *ORDINARY, "/a", "/b"]
+    assert sessions.pages.facts["grouped"].sum() == len(OWN)
+    assert sessions.pages.find("/ip/192.0.2.200", -1) == 0
+    assert log.read(keep="private-id").pages.urls[: len(OWN)] == list(OWN)
+    (tmp_path / "visits.txt").write_text("/ip/203.0.113.9 /a/\n")
+    assert list(nextpage.read(tmp_path / "visits.txt")) == [["/ip/:id", "/a/"]]
+
+
+def test_what_five_visitors_share_is_a_page_unless_it_is_their_own_address(log):
+    shared = ["/commit/9f86d081884c7d659a2feaa0c55ad015a3bf4f1b", "/chrome/120.0.99.109"]
+    for who in range(12):
+        log.visit(who, who, [*shared, f"/commit/{who:02}86d081884c7d659a2feaa0c55ad015a3bf4f1b"])
+        log.visit("192.0.2.50", who, ["/ip/192.0.2.50"], agent=f"Mozilla/5.0 Firefox/1{who}.0")
+    assert set(log.read().pages.urls) == {*shared, "/commit/:id", "/ip/:id"}
+
+
+@pytest.mark.parametrize(("name", "before"), [("s", []), ("wort", ["/"])])
+def test_searches_are_one_page_apart_from_the_form(log, name, before):
+    for who in range(30):
+        log.visit(who, who * 60, [*before, f"/?{name}=word{who}", "/post"])
+    sessions = log.read()
+    assert list(sessions) == [[*before, f"/?{name}=:value", "/post"]] * 30
+    pages = sessions.pages
+    assert pages.facts["grouped"][pages.ids[pages.identity.key(f"/?{name}=new")]]

@@ -14,11 +14,9 @@ from nextpage.logs.formats import naming, sift
 from nextpage.logs.layout import Layout
 from nextpage.logs.records import Records, first_of_array, matomo_actions, records
 from nextpage.logs.requests import insist_on_times, requests_of
-from nextpage.logs.text import Lines, decode, tidy
+from nextpage.logs.text import MAX_DOCUMENT, Lines, decode, tidy
 
 ROWS = 200_000
-MAX_DOCUMENT = 2**28
-"""Bytes, of a format that can only be read whole."""
 
 
 def kind_of(sample: bytes) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from typing import Self
+from typing import IO, Self
 
 import polars as pl
 
@@ -19,7 +19,7 @@ from nextpage.logs.parser import Parser
 from nextpage.logs.records import objects, records
 from nextpage.logs.requests import SKIP, insist_on_times, requests_of
 from nextpage.logs.templates import KNOWN, pasted, template
-from nextpage.logs.text import MAX_LINE, Lines, decode, tidy
+from nextpage.logs.text import MAX_DOCUMENT, MAX_LINE, Lines, blocks, decode, tidy
 from nextpage.logs.wrappers import COLOUR, WRAPPERS, Wrapper
 
 GLANCE = 32
@@ -42,9 +42,14 @@ class Format:
         """Read whole lines. Sessions that have no ids of their own get ones that begin with `origin`."""
         data = tidy(data)
         if self.parser is None:
-            return sequences.session_lines(Lines(data).column, origin)
+            with naming(self.source):
+                return sequences.session_lines(Lines(data).column, origin)
         sections = [(parser, part) for parser, part in self.parser.sections(data) if part]
         return Batch.join([replace(self, parser=parser)._batch(Lines(part)) for parser, part in sections])
+
+    def blocks(self, stream: IO[bytes], size: int) -> Iterator[bytes]:
+        """Whole lines, about `size` bytes at a time."""
+        return blocks(stream, size, MAX_LINE if self.parser else MAX_DOCUMENT)
 
     def fits(self, line: str) -> bool:
         """Whether a line looks like a request, and not like a header or banner that any file might have."""
@@ -112,7 +117,7 @@ def recognise(sample: bytes, layout: Layout | None = None, source: str = "the lo
     if not any(map(str.strip, lines)):
         raise NextpageError(f"Cannot read {source}: it is empty, so name a log that has requests in it.")
     if layout.format == "sessions":
-        return SESSION_LINES
+        return Format(None, source=source)
     if header := next((line for line in lines[:GLANCE] if line.startswith("#Fields:")), None):
         if (parser := W3C.under(header)).fields.usable:
             return Format(parser, layout=layout, source=source)
@@ -133,7 +138,7 @@ def recognise(sample: bytes, layout: Layout | None = None, source: str = "the lo
     if table := delimited(lines, layout.columns, source):
         return Format(table, layout=layout, source=source)
     if sequences.looks_like_sessions(lines):
-        return SESSION_LINES
+        return Format(None, source=source)
     raise NextpageError(
         f"Cannot read {source}: its lines are in no known format, so give the server's log format with "
         "--format, a table's columns with --column, or --format sessions for one session a line."

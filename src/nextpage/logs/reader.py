@@ -119,9 +119,10 @@ class Plan:
             if isinstance(format := log.format, str):
                 yield from documents.document(format, stream, self.layout, log.file.name, f"{number}:")
             else:
-                parts: Iterator[tuple[bytes, bytes]] = ((block, b"") for block in blocks(stream, BLOCK))
+                read = format.blocks(stream, BLOCK)
+                parts: Iterator[tuple[bytes, bytes]] = ((block, b"") for block in read)
                 if log.beginning and len(self.logs) > 1:
-                    parts = self._overlaps.split(number, blocks(stream, BLOCK), log.beginning)
+                    parts = self._overlaps.split(number, read, log.beginning)
                 for count, (block, duplicates) in enumerate(parts):
                     if duplicates:
                         tally = Tally(duplicates.count(b"\n"))

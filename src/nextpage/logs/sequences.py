@@ -5,9 +5,10 @@ from collections import Counter
 
 import polars as pl
 
+from nextpage.errors import NextpageError
 from nextpage.logs.batch import Batch, Tally
 from nextpage.logs.schema import SCHEMA
-from nextpage.logs.text import MAX_LINE, mend
+from nextpage.logs.text import MAX_DOCUMENT, MAX_LINE, mend
 
 _COMMENT = ("#", "%")
 _SMALL_WORDS = re.compile(
@@ -36,19 +37,21 @@ def looks_like_msweb(lines: list[str]) -> bool:
 
 def session_lines(lines: pl.Series, origin: str) -> Batch:
     """Each page counts as a line read. `origin` keeps these sessions' ids apart from other blocks'."""
+    if (lines.str.len_bytes() > MAX_DOCUMENT).any():
+        raise NextpageError(
+            f"a line may hold {MAX_DOCUMENT >> 20} MiB, so put each session on a line of its own."
+        )
     tally, line = Tally(), pl.col("line")
     spmf = lines.str.ends_with(" -2")  # That library's data sets end each page with -1, and each line so.
     lines = mend(lines, spmf, lambda marked: marked.str.replace_all(r" -[12]\b", ""))
     table = lines.str.replace_all("\t", " ", literal=True).str.strip_chars().to_frame("line").with_row_index()
-    for reason, skipped in (
-        ("too long", line.str.len_bytes() > MAX_LINE),
-        ("blank", line == ""),
-        ("header", line.str.head(1).is_in(_COMMENT)),
-    ):
+    for reason, skipped in (("blank", line == ""), ("header", line.str.head(1).is_in(_COMMENT))):
         tally.skip(reason, table.filter(skipped)["line"])
         table = table.filter(~skipped)
     views = table.select(session=origin + pl.col("index").cast(pl.String), url=line.str.split(" "))
-    return _batch(views.explode("url").filter(pl.col("url") != ""), tally)
+    views = views.explode("url").filter(pl.col("url") != "")
+    tally.skip("too long", views["url"].filter(long := views["url"].str.len_bytes() > MAX_LINE))
+    return _batch(views.filter(~long), tally)
 
 
 def msweb(lines: pl.Series, origin: str) -> Batch:

@@ -12,17 +12,19 @@ Table = TypeVar("Table", pl.Series, pl.DataFrame)
 
 MAX_LINE = 2**20
 """Bytes. Servers refuse requests of a hundredth of this."""
+MAX_DOCUMENT = 2**28
+"""Bytes, of what can only be read whole: a JSON array, MSWeb, or the line of a ready-made session."""
 
 
-def blocks(stream: IO[bytes], size: int) -> Iterator[bytes]:
+def blocks(stream: IO[bytes], size: int, longest: int = MAX_LINE) -> Iterator[bytes]:
     """Whole lines that end in a line feed. Of a line over the limit, only enough to show that is held."""
     rest = b""
-    while chunk := stream.read(size) + stream.readline(MAX_LINE):
+    while chunk := stream.read(size) + stream.readline(longest):
         chunk = tidy(chunk + stream.read(1) if chunk.endswith(b"\r") else chunk)
         if end := chunk.rfind(b"\n") + 1:
             yield (rest + chunk[:end]).removeprefix(BOM_UTF8)
             rest = b""
-        rest = (rest + chunk[end:])[: MAX_LINE + 1 + len(BOM_UTF8)]
+        rest = (rest + chunk[end:])[: longest + 1 + len(BOM_UTF8)]
     if rest:
         yield rest.removeprefix(BOM_UTF8) + b"\n"
 

@@ -30,6 +30,7 @@ REASONS = {
     "no-assets": "clients that load no assets",
     "no-links": "clients that roam without following links",
     "not-a-page": "URLs that behave like ajax or feeds",
+    "next-link": "fetched ahead by Firefox, unasked",
     "maybe-prefetched": "bursts of links that nobody went on from",
     "excluded": "left out by the settings",
     "reload": "the same page again",
@@ -38,7 +39,7 @@ REASONS = {
 
 BEHAVIOURAL = (
     *("no-agent", "robots-txt", "scanner", "too-fast", "monitor", "no-assets", "no-links", "not-a-page"),
-    "maybe-prefetched",
+    *("next-link", "maybe-prefetched"),
     "one-off",  # Drops query parameters, not requests.
     "repeats",  # Only while following a log.
 )
@@ -46,6 +47,7 @@ BEHAVIOURAL = (
 
 OPTIONAL = (
     *("asset", "prefetch", "download", "feed", "admin", "background", "crawler", "other-site", "reload"),
+    "private-id",  # Masks parts of URLs, and drops no request.
     *BEHAVIOURAL,
 )
 """The rules that can be switched off. The others define a page view, or have a setting of their own."""

@@ -110,6 +110,19 @@ def _not_a_page(trails: Trails, evidence: Evidence) -> Mask | str:
     return (by_path + by_query > 0)[trails.column("url")]
 
 
+def _next_link(trails: Trails, evidence: Evidence) -> Mask:
+    """Firefox alone fetches the page that `<link rel=next>` names, and a stock log shows that as a click.
+
+    So where Firefox is far hastier than other browsers, its hasty views count only if they load something.
+    """
+    fetched = trails.firefox & trails.hasty & (evidence.full_referrers and evidence.firefox_fetches_ahead)
+    if fetched.any():
+        loaded = trails.others["role"].to_numpy() >= Role.ASSET
+        pages = trails.urls["page"].to_numpy()[trails.others["source"].to_numpy()[loaded]]
+        fetched[fetched] = ~trails.is_source(fetched, trails.owner[loaded], pages)
+    return fetched
+
+
 def _links_are_logged(evidence: Evidence) -> bool:
     return evidence.totals["followers"] >= ENOUGH // 2 and evidence.full_referrers
 
@@ -131,5 +144,6 @@ _RULES: dict[str, Callable[[Trails, Evidence], Mask | str]] = {
     "no-assets": _no_assets,
     "no-links": _no_links,
     "not-a-page": _not_a_page,
+    "next-link": _next_link,
     "maybe-prefetched": lambda trails, evidence: trails.views["doubtful"].to_numpy(),
 }

@@ -7,26 +7,33 @@ import polars as pl
 
 from nextpage.arrays import changes
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
-from nextpage.sessions import signals
+from nextpage.sessions import private, signals
 from nextpage.sessions.audit import OPTIONAL, Audit
 from nextpage.sessions.behaviour import judge
 from nextpage.sessions.codes import Coded, encode
 from nextpage.sessions.cutting import cut, idle_limits, returns
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.facts import gather_facts
+from nextpage.sessions.identity import VALUE
+from nextpage.sessions.pages import MIN_VISITORS
 from nextpage.sessions.parts import Part
 from nextpage.sessions.reduction import RULE, record
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.trails import Trails, chosen_site, keys_of
 
+_MASKED = (
+    f"Addresses, ids and tokens in URLs are shown as {private.ID}, unless {MIN_VISITORS} visitors share "
+    "them. If none is private, --keep private-id shows them all."
+)
+
 
 def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
     audit = _preamble(trails, evidence, settings)
     identity = settings.identity
-    if settings.applies("one-off"):
-        identity = replace(identity, drop_parameters=(*identity.drop_parameters, *evidence.one_off))
-    plain = identity == settings.plain_identity
-    keys = encode(trails.urls["key"] if plain else keys_of(trails.urls, identity))
+    identity = replace(identity, drop_parameters=(*identity.drop_parameters, *_one_off(evidence, settings)))
+    named = trails.urls["key"] if identity == settings.plain_identity else keys_of(trails.urls, identity)
+    shown = _without_ids(named, trails, evidence) if settings.applies("private-id") else named
+    keys = encode(shown)
     page_of = np.where(keys.codes == len(keys.values) - 1, -1, keys.codes.astype(np.int32))
     urls = trails.urls.with_columns(page=page_of, key=keys.values.gather(keys.codes))
 
@@ -41,6 +48,8 @@ def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
     record(audit, verdict, Coded(url, trails.urls["url"]))
     if audit.dropped[signals.AMBIGUOUS]:
         audit.notes.append(signals.MISSING)
+    if (masked := shown.ne_missing(named)).any() and masked.gather(url[people]).any():
+        audit.notes.append(_MASKED)
     audit.kept = int(np.count_nonzero(verdict == 0))
 
     own = [*evidence.own_hosts, *filter(None, [chosen_site(evidence, settings)])]
@@ -71,6 +80,22 @@ def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
     )
 
 
+def _one_off(evidence: Evidence, settings: Settings) -> list[str]:
+    """The parameters to drop, besides those that the settings or an earlier update have decided on."""
+    decided = {name.removesuffix("=") for name in (*settings.keep_parameters, *settings.drop_parameters)}
+    found = evidence.one_off if settings.applies("one-off") else []
+    return [name for name in found if name.removesuffix("=") not in decided]
+
+
+def _without_ids(keys: pl.Series, trails: Trails, evidence: Evidence) -> pl.Series:
+    """The keys, with all that may be one visitor's own masked."""
+    cleared = evidence.cleared(trails.suspects["suspect"].unique())
+    rows = trails.suspects.filter(~pl.col("suspect").is_in(cleared.implode()))["row"].unique()
+    shown = set(cleared)
+    masked = pl.Series([key and private.masked(key, shown) for key in keys[rows]], dtype=pl.String)
+    return keys.clone().scatter(rows, masked)
+
+
 def _preamble(trails: Trails, evidence: Evidence, settings: Settings) -> Audit:
     """What was decided about the site as a whole."""
     audit = Audit(stood_down={rule: "switched off" for rule in OPTIONAL if not settings.applies(rule)})
@@ -81,8 +106,7 @@ def _preamble(trails: Trails, evidence: Evidence, settings: Settings) -> Audit:
         audit.examples["other-site"] = others[:10]
     if evidence.proxies and settings.proxies is None:
         audit.notes.append("The site is behind a proxy, so forwarded-for tells visitors apart.")
-    ignored = [f"?{name}" for name in evidence.one_off if name not in settings.keep_parameters]
-    if ignored and settings.applies("one-off"):
+    if ignored := [f"?{name}" + VALUE * name.endswith("=") for name in _one_off(evidence, settings)]:
         audit.notes.append(
             f"Ignored in URLs, as their values hardly recur: {', '.join(ignored)}. "
             "If one chooses the page, list it as keep_parameters in nextpage.toml."

@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 
 from nextpage.arrays import Mask, changes
 from nextpage.clock import SECOND
-from nextpage.sessions.evidence import ENOUGH, Evidence
+from nextpage.sessions.evidence import ENOUGH, Evidence, bucket
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.survey import LONGEST_STAY
-from nextpage.sessions.trails import bucket
 
 LONGEST_SESSION = 1_000
 """Page views. A longer session goes on as a new one, and the cut is no exit."""

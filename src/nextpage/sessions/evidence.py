@@ -13,13 +13,16 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from nextpage.sessions.codes import combine, encode
+from nextpage.sessions.codes import combine, encode, stable_hash
+from nextpage.sessions.pages import MIN_VISITORS
+from nextpage.sessions.private import VERSION
 
 BUCKETS = 1 << 18
 ENOUGH = 20
 """Fewer cases than this prove nothing."""
 
-_CLIENTS, _HOSTS, _NAMES, _VALUES = 2048, 1000, 1000, 64
+_CLIENTS, _HOSTS, _NAMES, _VALUES, _SUSPECTS = 2048, 1000, 1000, 64, 200_000
+_SEARCHING = r"(?i)^(s|q|k|keys|text|terms?|.*(query|search|keyword).*)$"
 _CHOOSING = (
     r"(?i)^(show)?(p|t|f|paged?|article|product|item|post|topic|thread|news|story|cat(egory)?)s?_?(id)?$"
     r"|^(view|slug|title|sku|v|id)$"
@@ -45,9 +48,19 @@ _TABLES = {
     "referrers": _Table(["host"], [pl.col("count", "inside", "loaders").sum()], _BUSIEST),
     "subjects": _Table(["bucket"], [pl.col("views", "visitors", "instant").sum(), pl.col("referred").max()]),
     "stays": _Table(["bucket"], [pl.col("stays", "seconds").sum()]),
+    "suspects": _Table(
+        ["suspect"],
+        [pl.col("visitors").bitwise_or(), pl.col("own").max()],
+        pl.struct(~pl.col("own"), pl.col("visitors").bitwise_count_zeros(), "suspect").rank("ordinal")
+        <= _SUSPECTS,
+    ),
+    "namesakes": _Table(
+        ["bucket"], [pl.col("asked", "cited").sum(), pl.col("askers", "citers").bitwise_or()]
+    ),
+    "browsers": _Table(["firefox"], [pl.col("views", "hasty").sum()]),
     "values": _Table(
         ["name", "value"],
-        [pl.col("visitors").sum(), pl.col("rank").first()],
+        [pl.col("visitors").sum(), pl.col("rank").first(), pl.col("path", "stepped").max()],
         (pl.col("value").rank("dense").over("name") <= _VALUES) & (pl.col("rank").rank("dense") <= _NAMES),
     ),
 }
@@ -99,7 +112,8 @@ class Evidence:
             for name, table in piece.tables.items():
                 tables.setdefault(name, []).append(table)
         alone = {name: parts[0] for name, parts in tables.items()}
-        merged = cls.of(**{name: pl.concat(parts) for name, parts in tables.items() if len(parts) > 1})
+        several = {name: parts for name, parts in tables.items() if len(parts) > 1}
+        merged = cls.of(**{name: pl.concat(parts, how="diagonal") for name, parts in several.items()})
         return cls({**alone, **merged.tables})
 
     def __add__(self, other: "Evidence") -> Self:
@@ -167,13 +181,38 @@ class Evidence:
         return len(referred) < 5 or bool(referred.sum() * 4 >= len(referred))
 
     @cached_property
+    def firefox_fetches_ahead(self) -> bool:
+        """A good share of its views are hasty, and at least three times the share of other browsers'."""
+        if "browsers" not in self.tables:  # Saved by 0.1.0.
+            return False
+        (others, theirs), (views, hasty) = self.tables["browsers"].select("views", "hasty").rows()
+        return bool(min(hasty, others) >= ENOUGH and hasty / views >= max(0.1, 3 * theirs / others))
+
+    @cached_property
     def one_off(self) -> list[str]:
-        """Parameters whose values hardly ever come up for a second visitor."""
-        shared = (pl.col("visitors") > 1).sum()
-        rare = (
-            self.tables["values"].group_by("name").agg(rare=(pl.len() >= ENOUGH) & (shared * 20 <= pl.len()))
+        """Parameters whose values hardly ever come up for a second visitor, as `drop_parameters` has them.
+
+        One that visitors add on their way, and to one path, is a form's, whose answer is a page of its own.
+        """
+        name, values = pl.col("name"), self.tables["values"]
+        if "path" not in values:  # Saved by 0.1.0.
+            values = values.with_columns(path=0, stepped=False)
+        found = values.group_by(name).agg(
+            rare=(pl.len() >= ENOUGH) & ((pl.col("visitors") > 1).sum() * 20 <= pl.len()),
+            form=pl.col("path").filter("stepped").unique_counts().max().fill_null(0) * 2 > pl.len(),
         )
-        return rare.filter("rare", ~pl.col("name").str.contains(_CHOOSING))["name"].sort().to_list()
+        found = found.filter("rare", ~name.str.contains(_CHOOSING))
+        entry = pl.when(pl.col("form") | name.str.contains(_SEARCHING)).then(name + "=").otherwise(name)
+        return found.select(entry.sort()).to_series().to_list()
+
+    def cleared(self, suspects: pl.Series) -> pl.Series:
+        """Those of some `private.suspects` that are no visitor's own address, and that many asked for."""
+        if (table := self.tables.get("suspects")) is None:
+            return suspects.filter(suspects.str.contains(VERSION))
+        hashes = pl.Series(stable_hash(suspects))
+        many = table.filter(pl.col("visitors").bitwise_count_ones() >= MIN_VISITORS)
+        shared = hashes.is_in(many["suspect"].implode()) | suspects.str.contains(VERSION)
+        return suspects.filter(shared & ~hashes.is_in(table.filter("own")["suspect"].implode()))
 
     def lookup(self, table: str, value: pl.Expr, buckets: NDArray[np.int64]) -> NDArray[np.int64]:
         """A value for each of some buckets, or 0 where nothing is known."""
@@ -182,3 +221,8 @@ class Evidence:
             found = self.tables[table].select("bucket", value=value.cast(pl.Int64))
             values[found["bucket"].to_numpy()] = found["value"].fill_null(0).to_numpy()
         return values[buckets]
+
+
+def bucket(texts: pl.Series) -> NDArray[np.int64]:
+    """A bucket of evidence for each text, and one beyond them for null."""
+    return np.where(texts.is_null().to_numpy(), BUCKETS, (stable_hash(texts) % BUCKETS).astype(np.int64))

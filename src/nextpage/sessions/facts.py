@@ -5,11 +5,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nextpage.clock import SECOND
-from nextpage.sessions.identity import EMAIL, Identity
+from nextpage.sessions.identity import EMAIL, VALUE, Identity
 from nextpage.sessions.pages import FACTS, Pages
+from nextpage.sessions.private import ID
 from nextpage.sessions.reduction import Role
 
 _STATUSES = 1000
+_STANDS_IN = rf"(^|\W|%2F)({EMAIL}|{ID}|{VALUE})\b"
 _SUMS = ("views", "bytes", "weighed", "seconds", "clocked")
 _MERGED = (
     pl.col(*_SUMS).sum(),
@@ -41,12 +43,17 @@ def gather_facts(
         latest=latest,
         redirected=False,
     )
-    missed = _misses(views, others, urls).select("url", latest=latest, redirected=status // 100 == 3)
+    # A move for good that page views outlast was one of host or scheme, so it is only the latest status.
+    for_now = (status // 100 == 3) & ~status.is_in([301, 308])
+    missed = _misses(views, others, urls).select("url", latest=latest, redirected=for_now)
     pieces = [seen.group_by("url").agg(_MERGED), missed, pl.DataFrame({"url": returns})]
     facts = pl.concat(pieces, how="diagonal").group_by("url").agg(_MERGED)
     named = urls.select("key", "url", "exact")[facts["url"]]
     spellings = [url if exact else url and identity.spelling(url) for _, url, exact in named.iter_rows()]
-    return facts.with_columns(key=named["key"], url=pl.Series(spellings, dtype=pl.String)).drop_nulls("key")
+    facts = facts.with_columns(key=named["key"], url=pl.Series(spellings, dtype=pl.String))
+    # What was taken off a URL, such as a robot's `#respond`, may be the very reason that it failed.
+    telling = (pl.col("views") > 0) | pl.col("latest").is_null() | (pl.col("url") == named["url"])
+    return facts.filter(telling).drop_nulls("key")
 
 
 def merge_facts(facts: pl.DataFrame) -> pl.DataFrame:
@@ -64,9 +71,7 @@ def settle(facts: pl.DataFrame, keys: pl.Series, identity: Identity) -> Pages:
         bytes=pl.col("bytes").sum() // pl.col("weighed").sum().clip(1),
         seconds=pl.col("seconds").sum() / pl.col("clocked").sum().clip(1),
     )
-    grouped = pl.col("key").is_in(list(identity.group)) | pl.col("key").str.contains(
-        f"/{EMAIL}", literal=True
-    )
+    grouped = pl.col("key").is_in(list(identity.group)) | pl.col("key").str.contains(_STANDS_IN)
     pages = keys.to_frame("key").join(pages, on="key", how="left", maintain_order="left")
     pages = pages.with_columns(
         url=pl.when(grouped).then("key").otherwise("url"),

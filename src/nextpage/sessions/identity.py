@@ -23,6 +23,8 @@ _NEVER_CHOOSES = re.compile(
 _PERSONAL = re.compile(r"(@|%40)[\w-]+\.\w|=eyJ")  # An e-mail address or a JSON web token, under any name.
 EMAIL = ":email"
 """Stands for a part of a path that is an e-mail address, so that no page is named after a visitor."""
+VALUE = ":value"
+"""Stands for a parameter's value, where the parameter matters and its value does not."""
 _PATH_EMAIL = re.compile(
     r"(?<=/)[\w.+%'-]{1,64}(@|%40)([\w-]{1,63}\.){1,8}[a-z]{2,24}(?![^/;])", re.IGNORECASE
 )
@@ -45,6 +47,7 @@ class Identity:
     """Names are URLs, whose spellings are merged. Otherwise they are taken exactly as given."""
     keep_parameters: tuple[str, ...] = ()
     drop_parameters: tuple[str, ...] = ()
+    """Names. Of one that ends in `=`, only the value is dropped."""
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
     group: tuple[str, ...] = ()
@@ -72,7 +75,7 @@ class Identity:
             # A browser would take what follows // or /\ for another site's name.
             path = re.sub("//+", "/", _PATH_SESSION.sub("", path).replace("\\", "%5C")) or "/"
             path = _PATH_EMAIL.sub(EMAIL, path) if "@" in path or "%40" in path else path
-        query = "&".join(filter(self._chooses, query.replace("&amp;", "&").split("&")))
+        query = "&".join(filter(None, map(self._choosing, query.replace("&amp;", "&").split("&"))))
         route = "#" + fragment.partition("?")[0] if fragment.startswith(("/", "!/")) else ""
         return path + (query and "?" + query) + route
 
@@ -90,11 +93,15 @@ class Identity:
     def from_json(cls, saved: dict[str, Any]) -> Self:
         return cls(saved.get("tidy", False), **{name: tuple(saved[name]) for name in saved.keys() - {"tidy"}})
 
-    def _chooses(self, pair: str) -> bool:
-        if (name := _parameter(pair)) in self.keep_parameters:
-            return bool(pair)
-        dropped = name in self.drop_parameters or _NEVER_CHOOSES.fullmatch(name or pair)
-        return bool(pair) and not (dropped or _PERSONAL.search(pair))
+    def _choosing(self, pair: str) -> str:
+        """As much of `name=value` as chooses the page."""
+        if not pair or (name := _parameter(pair)) in self.keep_parameters:
+            return pair
+        if name in self.drop_parameters or _NEVER_CHOOSES.fullmatch(name or pair):
+            return ""
+        if f"{name}=" in self.drop_parameters:
+            return f"{name}={VALUE}" if name else VALUE
+        return "" if _PERSONAL.search(pair) else pair
 
     @cached_property
     def _patterns(self) -> list[Any]:

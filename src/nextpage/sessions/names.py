@@ -8,7 +8,7 @@ import polars as pl
 from crawlerdetect.providers import crawlers, exclusions
 from numpy.typing import NDArray
 
-from nextpage.sessions import signals
+from nextpage.sessions import private, signals
 from nextpage.sessions.codes import Remembered, stable_hash
 
 
@@ -65,13 +65,30 @@ _MARKS = {
     "robots": r"^/robots\.txt$",
     "sign-in": r"log-?[io]n|sign[-_]?in|register|comments-post",
     "ours": signals.OURS,
+    "script": _ending("m?js"),
+    "style": _ending("css"),
+    "data": _ending("json"),
+    # No page is named so, and a service worker is the referrer of the pages that it stores.
+    "file": _ending("png jpe?g gif svgz? webp avif ico xbm woff2? ttf otf eot pdf mp[34] m4[avs] webm m3u8")
+    + r"|/(static|assets?|js|css|(java)?scripts?|styles?(heets)?|dist|build|bundles?|chunks|libs?|vendor"
+    + r"|media|themes?|plugins?|wp-[a-z]+|_\w+|api|cache)/[^?]|[.-](min|bundle|chunk|[0-9a-f]{8,})\.\w+(\?|$)"
+    + r"|^/+((style(sheet)?|script)s?\d*|main|app|site(map)?|index|common|global|print|reset)\.|^/feed/?$"
+    + r"|\bsw\b|worker|\.axd|/load\.php|\?((v|ver|version|hash|id|t)=|[0-9a-f.]+$)",
+    "address": private.ADDRESS,
     "anything": ".",
 }
 URL_BITS = {name: 1 << place for place, name in enumerate(URLS | _MARKS)}
 
 DEVICES = pl.Series([None, "desktop", "phone", "tablet"], dtype=pl.Enum(["desktop", "phone", "tablet"]))
 _AGENT = np.dtype(
-    [("hash", np.uint64), ("crawler", np.bool_), ("device", np.uint8), ("chrome", np.uint16)], align=True
+    [
+        ("hash", np.uint64),
+        ("crawler", np.bool_),
+        ("device", np.uint8),
+        ("chrome", np.uint16),
+        ("firefox", np.bool_),
+    ],
+    align=True,
 )
 
 _ORIGIN = r"^[a-zA-Z][a-zA-Z0-9+.-]*://(?:[^/?#@]*@)?(\[[^\]]*\]|[^/?#:]*)[^/?#]*"
@@ -113,9 +130,16 @@ def url_bits(urls: pl.Series) -> NDArray[np.uint16]:
     return urls.str.to_lowercase().to_frame().select(found.cast(pl.UInt16)).to_series().to_numpy()
 
 
+def may_be_page(bits: NDArray[np.uint16]) -> NDArray[np.bool_]:
+    """Whether URLs with these bits are named like files, but so that they could be pages about them."""
+    filed = sum(URL_BITS[name] for name in ("asset", "download", "feed", "data"))
+    plainly = sum(URL_BITS[name] for name in ("file", "icon", "admin", "ours"))
+    return (bits & filed != 0) & (bits & plainly == 0)
+
+
 @Remembered
 def agent_facts(agents: pl.Series) -> NDArray[np.void]:
-    """For each agent: its `hash`, whether it is a listed `crawler`, its `device` and `chrome` version."""
+    """For each agent: its `hash`, whether it is a `crawler` or `firefox`, its `device` and `chrome`."""
     words, patterns, ordinary = _crawler_list()
     agent = pl.first()
     telling = pl.col("telling")
@@ -136,6 +160,7 @@ def agent_facts(agents: pl.Series) -> NDArray[np.void]:
                 )
             ),
             chrome=agent.str.extract(r"chrome/([0-9]{1,4})").cast(pl.UInt16),
+            firefox=agent.str.contains("firefox/", literal=True),
         )
         .fill_null(strategy="zero")
     )

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nextpage.sessions.identity import Identity
+from nextpage.sessions.private import masked
 
 MIN_VISITORS = 5
 """A URL that fewer visitors saw may be private, and is never shown to strangers."""
@@ -19,7 +20,7 @@ FACTS = np.dtype(
         ("bytes", np.int64),
         ("seconds", np.float32),  # How long the server takes.
         ("status", np.int16),  # The latest, failures included.
-        ("redirected", np.bool_),  # Ever.
+        ("redirected", np.bool_),  # Ever, for the time being, as to a sign-in page.
         ("grouped", np.bool_),  # A pattern such as /item/:id, which no browser can fetch.
     ]
 )
@@ -40,6 +41,10 @@ class Pages:
     @cached_property
     def ids(self) -> dict[str, int]:
         return dict(zip(self.keys, range(len(self)), strict=True))
+
+    def find(self, key: str, missing: int) -> int:
+        """The id of the page with this key, or of the group that took it in for holding a private id."""
+        return self.ids[key] if key in self.ids else self.ids.get(masked(key), missing)
 
     @property
     def publishable(self) -> NDArray[np.bool_]:

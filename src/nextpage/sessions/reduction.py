@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from nextpage.arrays import Mask
 from nextpage.logs.batch import EXAMPLE_LENGTH, Batch
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
-from nextpage.sessions import names
+from nextpage.sessions import names, namesakes, private
 from nextpage.sessions.audit import EXAMPLES, REASONS, Audit
-from nextpage.sessions.codes import Coded, combine, encode
+from nextpage.sessions.codes import Coded, combine, encode, stable_hash
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.settings import Settings
 
@@ -56,7 +56,9 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     audit = Audit(tally.lines, dropped=Counter(tally.skipped), examples=dict(tally.examples))
     urls, referrers = encode(requests["url"]), encode(requests["referrer"])
     requests = requests.with_columns(pl.col("time").dt.epoch("us"), given=_GIVEN)
-    verdict, role = _judge(requests, urls, settings)
+    verdict, role, namesake = _judge(requests, urls, settings)
+    evidence = namesakes.witness(requests, urls, referrers, namesake, role == Role.VIEW)
+    role[namesake] = Role.VIEW
     role[_repeated_assets(requests, referrers, role)] = Role.NONE
 
     at = np.flatnonzero(role != Role.NONE)
@@ -66,6 +68,7 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
         named = said["crawler"].take(agents.codes)
         verdict[at[named & (verdict[at] == 0)]] = RULE["crawler"]
         at, agents = at[~named], agents.at(~named)
+    verdict[at[namesake[at]]] = 0  # Judged once the whole log has been seen.
     record(audit, verdict, urls)
     if len(listed := np.flatnonzero(verdict == RULE["crawler"])):
         audit.examples["crawler"] = _examples(encode(requests["agent"], listed[:_SAMPLE]))
@@ -86,11 +89,15 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
         url=urls.at(at).column(),
         referrer=referrers.at(at).column(),
         purpose=coded("purpose").column(),
+        namesake=namesake[at],
         chrome=said["chrome"].take(agents.codes),
+        firefox=said["firefox"].take(agents.codes),
         device=names.DEVICES.gather(said["device"].take(agents.codes)),
     )
-    views = rows["address", "agent", "id", "forwarded", "host"][np.flatnonzero(role[at] == Role.VIEW)]
-    return Reduced(rows, Evidence.of_requests(views, requests["time"]), audit)
+    views = rows["address", "agent", "id", "forwarded", "host"]
+    views = views.filter((role[at] == Role.VIEW) & ~namesake[at])
+    own = _own_addresses(requests, urls, role)
+    return Reduced(rows, Evidence.sum([Evidence.of_requests(views, requests["time"]), evidence, own]), audit)
 
 
 def by_name(urls: Coded, settings: Settings) -> Verdicts:
@@ -115,7 +122,10 @@ def _examples(texts: Coded) -> list[str]:
     return [text[:EXAMPLE_LENGTH] for code, _ in commonest if (text := texts.values[code])]
 
 
-def _judge(requests: pl.DataFrame, urls: Coded, settings: Settings) -> tuple[Verdicts, NDArray[np.uint8]]:
+def _judge(
+    requests: pl.DataFrame, urls: Coded, settings: Settings
+) -> tuple[Verdicts, NDArray[np.uint8], Mask]:
+    """Each request's verdict and role, and whether it is a namesake, whose verdict may be wrong."""
     active = {name: number for name, number in RULE.items() if settings.applies(name)}
 
     def says(column: Coded, patterns: dict[str, str]) -> Verdicts:
@@ -134,16 +144,21 @@ def _judge(requests: pl.DataFrame, urls: Coded, settings: Settings) -> tuple[Ver
         # What was opened as a page and served as one is a page, whatever its name: /tags/node.js.
         page = (requests["destination"] == "document") & requests["content_type"].str.contains("html")
         kind = np.where(page.fill_null(False).to_numpy() & served & (kind != RULE["admin"]), 0, kind)
+    namesake = (
+        names.may_be_page(bits) & (kind != 0) & served & get & requests["referrer"].is_not_null().to_numpy()
+    )
     for column, patterns in (("content_type", names.CONTENT_TYPES), ("destination", names.DESTINATIONS)):
         if requests[column].count():
-            kind = np.where(kind == 0, says(encode(requests[column]), patterns) * served, kind)
+            said = says(encode(requests[column]), patterns) * served
+            kind, namesake = np.where(kind == 0, said, kind), namesake & (said == 0)
 
     verdict = kind.copy()  # Later lines overrule earlier ones.
     verdict[~served] = RULE["failed"]
     verdict[(status == 206) & (kind == RULE["download"])] = RULE["download"]
     verdict[~served & (status // 100 == 3)] = RULE["redirect"]
     if requests["purpose"].count():
-        verdict[says(encode(requests["purpose"]), names.PURPOSES) > 0] = RULE["prefetch"]
+        verdict[ahead := says(encode(requests["purpose"]), names.PURPOSES) > 0] = RULE["prefetch"]
+        namesake &= ~ahead
     verdict[~get] = RULE["method"]
     verdict[kind == RULE["asset"]] = RULE["asset"]
     verdict[requests["given"].to_numpy()] = 0
@@ -159,16 +174,37 @@ def _judge(requests: pl.DataFrame, urls: Coded, settings: Settings) -> tuple[Ver
     role[verdict == 0] = Role.VIEW
     ours = url_is("ours") & get & ~requests["given"].to_numpy()
     verdict[ours], role[ours] = 0, Role.SIGNAL
-    return verdict, role
+    return verdict, role, namesake & (verdict != 0)
+
+
+def _own_addresses(requests: pl.DataFrame, urls: Coded, role: NDArray[np.uint8]) -> Evidence:
+    """An address in a URL that was asked for from that address is a visitor's, however many share it."""
+    holds = names.url_bits(urls.values) & names.URL_BITS["address"] != 0
+    if not holds.any():
+        return Evidence()
+    rows = requests["url", "address", "forwarded"].filter(holds.take(urls.codes) & (role == Role.VIEW))
+    found = rows.with_columns(pl.col("url").str.extract_all(private.ADDRESS)).explode("url")
+    plain = pl.col("url").str.to_lowercase().str.replace_all("%3a", ":")
+    own = (plain == pl.col("address")) | pl.col("forwarded").str.contains(plain, literal=True)
+    suspects = pl.DataFrame({"suspect": stable_hash(found.filter(own)["url"])})
+    return Evidence.of(suspects=suspects.with_columns(visitors=pl.lit(0, pl.UInt64), own=True))
 
 
 def _repeated_assets(requests: pl.DataFrame, referrers: Coded, role: NDArray[np.uint8]) -> NDArray[np.int64]:
-    """An asset proves only that its referrer is a page, and that its client loads that site's assets."""
+    """An asset proves only that its referrer is a page, and that its client loads that site's assets.
+
+    From Firefox it also proves that this client opened that page.
+    """
     at = np.flatnonzero(role == Role.ASSET)
     referrers = referrers.at(at)
     client = referrers.each(names.origin().hash()).numbers()
     for name in ("address", "agent", "forwarded", "visitor"):
         if requests[name].count():
             client = combine(client, requests[name].gather(at).hash().to_numpy())
-    repeated = ~pl.Series(client).is_first_distinct().to_numpy()
-    return at[repeated & ~pl.Series(referrers.codes).is_first_distinct().to_numpy()]
+    first = pl.Series(combine(client, referrers.codes.astype(np.uint64))).arg_unique().to_numpy()
+    needed = (
+        pl.Series(client[first]).is_first_distinct()
+        | pl.Series(referrers.codes[first]).is_first_distinct()
+        | requests["agent"].gather(at[first]).str.contains("Firefox/", literal=True).fill_null(False)
+    )
+    return np.delete(at, first[needed.to_numpy()])

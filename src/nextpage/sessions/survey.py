@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from nextpage.arrays import Mask, changes
 from nextpage.clock import SECOND
 from nextpage.sessions.codes import stable_hash
-from nextpage.sessions.evidence import BUCKETS, Evidence
+from nextpage.sessions.evidence import BUCKETS, Evidence, bucket
 from nextpage.sessions.reduction import Role
 from nextpage.sessions.settings import Settings
-from nextpage.sessions.trails import Trails, bucket
+from nextpage.sessions.trails import Trails
 
 INSTANT = 2 * SECOND
 """Sooner than this after a page, a request is rarely a click."""
@@ -34,6 +34,8 @@ def survey(trails: Trails, settings: Settings) -> Evidence:
         referrers=_referrers(trails, loads),
         subjects=_subjects(trails),
         values=_values(trails),
+        browsers=_browsers(trails),
+        **({"suspects": _suspects(trails)} if len(trails.suspects) else {}),
         **({"stays": _stays(trails)} if settings.adaptive else {}),
     )
 
@@ -81,16 +83,45 @@ def _subjects(trails: Trails) -> pl.DataFrame:
 def _values(trails: Trails) -> pl.DataFrame:
     """How many visitors asked for each value of each query parameter."""
     pairs = trails.urls.with_row_index("row").filter(~pl.col("exact"))
-    pairs = pairs.select("row", pair=pl.col("key").str.extract(r"\?(.*)")).drop_nulls()
+    pairs = pairs.select("row", pl.col("key").str.extract_groups(r"(?<path>[^?]*)\?(?<pair>.*)"))
+    pairs = pairs.unnest("key").drop_nulls()
     pairs = pairs.with_columns(pl.col("pair").str.split("&")).explode("pair", empty_as_null=False)
     name = pairs["pair"].str.extract("^([^=]*)=").fill_null("").str.head(64)
-    pairs = pairs.select("row", name=name, rank=stable_hash(name), value=stable_hash(pairs["pair"]))
-    queried = np.zeros(len(trails.urls), np.bool_)
-    queried[pairs["row"].to_numpy()] = True
-    seen = (
-        trails.views.select("visitor", row="url").filter(queried[trails.column("url")]).join(pairs, on="row")
+    hashed = {"rank": name, "value": pairs["pair"], "path": pairs["path"]}
+    pairs = pairs.select("row", name=name, **{role: stable_hash(texts) for role, texts in hashed.items()})
+    return (
+        _views_of(trails, pairs)
+        .group_by("name", "value")
+        .agg(pl.col("rank").first(), pl.col("path", "stepped").max(), visitors=pl.col("visitor").n_unique())
     )
-    return seen.group_by("name", "value").agg(pl.col("rank").first(), visitors=pl.col("visitor").n_unique())
+
+
+def _suspects(trails: Trails) -> pl.DataFrame:
+    """Who asked for each. A mask, unlike a count, takes a visitor who comes back on another day for one."""
+    seen = _views_of(trails, trails.suspects.with_columns(suspect=stable_hash(trails.suspects["suspect"])))
+    visitors = np.uint64(1) << seen["bit"].to_numpy().astype(np.uint64)
+    return seen.select("suspect").with_columns(visitors=visitors, own=False)
+
+
+def _views_of(trails: Trails, facts: pl.DataFrame) -> pl.DataFrame:
+    """Join facts, each about a `row` of the URLs, to the views of that URL."""
+    wanted = np.zeros(len(trails.urls), np.bool_)
+    wanted[facts["row"].to_numpy()] = True
+    views = trails.views.select("visitor", "bit", row="url", stepped=trails.step)
+    return views.filter(wanted[trails.column("url")]).join(facts, on="row")
+
+
+def _browsers(trails: Trails) -> pl.DataFrame:
+    """How often Firefox and other desktop browsers go on at once to a page that leads nowhere."""
+    alike = trails.loads[trails.visitor] & trails.views["device"].eq_missing("desktop").to_numpy()
+    groups = [alike & ~trails.firefox, alike & trails.firefox]
+    return pl.DataFrame(
+        {
+            "firefox": [False, True],
+            "views": [np.count_nonzero(group) for group in groups],
+            "hasty": [np.count_nonzero(group & trails.hasty) for group in groups],
+        }
+    )
 
 
 def _stays(trails: Trails) -> pl.DataFrame:

@@ -9,14 +9,18 @@ from numpy.typing import NDArray
 
 from nextpage.arrays import Mask, changes
 from nextpage.clock import SECOND
-from nextpage.sessions import names
+from nextpage.sessions import names, namesakes, private
 from nextpage.sessions.audit import Audit
-from nextpage.sessions.codes import by_time, encode, grouped, stable_hash
-from nextpage.sessions.evidence import BUCKETS, Evidence
+from nextpage.sessions.codes import by_time, encode, grouped
+from nextpage.sessions.evidence import Evidence, bucket
 from nextpage.sessions.identity import Identity
 from nextpage.sessions.prefetching import see_through_prefetching
-from nextpage.sessions.reduction import RULE, Role, record
+from nextpage.sessions.reduction import RULE, Role, by_name, record
 from nextpage.sessions.settings import Settings
+
+_LOADING = (
+    30 * SECOND
+)  # Nearly every page has loaded by then, and the browser turns to what it may fetch ahead.
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +105,30 @@ class Trails:
         return bucket(shape), bucket(shape.str.extract(r"(\?.*)"))
 
     @cached_property
+    def suspects(self) -> pl.DataFrame:
+        """Each part of a key that may be private: the `row` of `urls`, and the `suspect`."""
+        rows = self.urls["key"].str.contains(private.HINT).arg_true()
+        found = pl.Series(map(private.suspects, self.urls["key"][rows].to_list()), dtype=pl.List(pl.String))
+        return pl.DataFrame({"row": rows, "suspect": found}).explode("suspect", empty_as_null=False)
+
+    @cached_property
+    def firefox(self) -> Mask:
+        return self.views["firefox"].fill_null(False).to_numpy()
+
+    @cached_property
+    def hasty(self) -> Mask:
+        """Per view: it soon follows a link on the page before, and its visitor takes no link from it."""
+        hasty = self.followed & (self.gap <= _LOADING)
+        hasty[hasty] = ~self.is_source(hasty, self.visitor[self.followed], self.source[self.followed])
+        return hasty
+
+    def is_source(self, views: Mask, visitors: NDArray[np.int64], pages: NDArray[np.int64]) -> Mask:
+        """For each of some views: its visitor and page are among these pairs."""
+        size = len(self.urls)
+        asked = pl.Series(self.visitor[views] * size + self.page[views])
+        return asked.is_in(pl.Series(visitors * size + pages).implode()).to_numpy()
+
+    @cached_property
     def viewed(self) -> NDArray[np.int64]:
         """Per visitor, as are all that follow: how many views."""
         return np.bincount(self.visitor)
@@ -142,6 +170,7 @@ class Trails:
 def arrange(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> Trails:
     """Take the rows of whole visitors, in any order. It needs only the evidence of `reduce`."""
     audit = Audit()
+    rows = _without_files(rows, evidence, settings, audit)
     if site := chosen_site(evidence, settings):
         other = (
             rows.select((pl.col("host") != site) & (pl.col("role") <= Role.SIGNAL))
@@ -184,6 +213,19 @@ def arrange(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> Trail
     )
 
 
+def _without_files(rows: pl.DataFrame, evidence: Evidence, settings: Settings, audit: Audit) -> pl.DataFrame:
+    """Of the views that are named like files, keep those that the log shows to be pages."""
+    at, rows = rows["namesake"].arg_true().to_numpy().astype(np.int64), rows.drop("namesake")
+    if not len(at):
+        return rows
+    urls = encode(rows["url"], at)
+    verdict = by_name(urls, settings) * ~namesakes.are_pages(urls, evidence)
+    record(audit, verdict, urls)
+    role = rows["role"].to_numpy(writable=True)
+    role[at] = np.select([verdict == 0, verdict == RULE["asset"]], [Role.VIEW, Role.ASSET], Role.NONE)
+    return rows.with_columns(role=role).filter(role != Role.NONE)
+
+
 def chosen_site(evidence: Evidence, settings: Settings) -> str | None:
     if settings.host:
         return settings.host.lower().removeprefix("www.")
@@ -194,8 +236,3 @@ def keys_of(urls: pl.DataFrame, identity: Identity) -> pl.Series:
     rules = (identity, replace(identity, tidy=False))
     pairs = zip(urls["url"].to_list(), urls["exact"].to_list(), strict=True)
     return pl.Series([url and rules[exact].key(url) for url, exact in pairs], dtype=pl.String)
-
-
-def bucket(texts: pl.Series) -> NDArray[np.int64]:
-    """A bucket of evidence for each text, and one beyond them for null."""
-    return np.where(texts.is_null().to_numpy(), BUCKETS, (stable_hash(texts) % BUCKETS).astype(np.int64))
