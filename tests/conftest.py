@@ -2,9 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from io import StringIO
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+import nextpage.cli
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
@@ -14,11 +18,21 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def cli(tmp_path):
-    """Run the real command in a scratch folder, and check its exit code and that it shows no traceback."""
+    """Run the real command in a scratch folder, and check its exit code and that it shows no traceback.
+
+    It gets a process of its own, which costs a second, only for Spark or for options of `subprocess.run`.
+    """
 
     def run(*arguments, code=0, **options):
-        command = [sys.executable, "-m", "nextpage", *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+        words = list(map(str, arguments))
+        if options or "--spark" in words:
+            command = [sys.executable, "-m", "nextpage", *words]
+            done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, **options)
+        else:
+            with chdir(tmp_path), redirect_stdout(StringIO()) as out, redirect_stderr(StringIO()) as err:
+                done = subprocess.CompletedProcess(
+                    words, nextpage.cli.run(words), out.getvalue(), err.getvalue()
+                )
         assert "Traceback" not in done.stderr, done.stderr
         assert done.returncode == code, done.stderr
         return done

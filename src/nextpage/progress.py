@@ -27,13 +27,20 @@ def task(description: str, total: float | None = None) -> Iterator[Callable[[flo
             bars.stop()
 
 
-def send_notes_to(show: Callable[[str], None]) -> None:
-    """Pass on the text of all that the library logs."""
+@contextmanager
+def notes_to(show: Callable[[str], None]) -> Iterator[None]:
+    """Pass on the text of all that the library logs while the block runs."""
 
     class Notes(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             show(record.getMessage())
 
-    logger = logging.getLogger("nextpage")
-    logger.addHandler(Notes())
+    logger, handler = logging.getLogger("nextpage"), Notes()
+    level = logger.level
+    logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from nextpage import progress
 from nextpage.cli import output
 from nextpage.errors import NextpageError
 
@@ -26,7 +27,10 @@ COMMANDS: list[str] = [
 ]
 
 app = typer.Typer(
-    add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"max_content_width": 110},
 )
 for name in COMMANDS:
     app.command(name)(getattr(import_module(f"nextpage.cli.{name}"), name))
@@ -49,20 +53,26 @@ def nextpage(
     """Learn from a web site's own logs where visitors go next."""
 
 
-def main() -> None:
+def run(arguments: list[str]) -> int:
     """Run a command. This is the one place where an error becomes an exit code."""
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # So that clean-up runs.
-    output.attach()
     try:
-        code = app(prog_name="nextpage", standalone_mode=False)
+        with progress.notes_to(output.note):
+            code = app(arguments or ["--help"], prog_name="nextpage", standalone_mode=False)
         sys.stdout.flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        code = 128 + signal.SIGPIPE
+        return 128 + signal.SIGPIPE
     except typer.TyperException as error:
-        output.note(error.format_message())
-        code = 2
+        command = f"nextpage {arguments[0]}" if arguments[0] in COMMANDS else "nextpage"
+        output.note(f"Error: {error.format_message()} (See `{command} --help`.)")
+        return 2
     except (NextpageError, OSError) as error:
         output.note(f"Error: {error}")
-        code = 1
-    sys.exit(code)
+        return 1
+    return code or 0
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # So that clean-up runs.
+    output.show_progress()
+    sys.exit(run(sys.argv[1:]))

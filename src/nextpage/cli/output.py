@@ -25,9 +25,8 @@ _NUMBER = re.compile(r"[-+±\d.,%×–() ]*(?:[kMG]?B|[mµ]?s)?")
 _FORMULA = r"^([\s]*[=+\-@]|[\t\r])"
 
 
-def attach() -> None:
-    """Show the library's notes, and on a terminal its progress."""
-    progress.send_notes_to(note)
+def show_progress() -> None:
+    """Have the library draw its bars, if this is a terminal."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import Progress

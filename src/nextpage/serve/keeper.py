@@ -152,9 +152,9 @@ def main() -> None:
     keeper = Keeper(job, send)
     threading.Thread(target=die_with_server, daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: setattr(keeper, "stopping", True))
-    progress.send_notes_to(send)
     try:
-        keeper.follow() if job.logs else keeper.watch()
+        with progress.notes_to(send):
+            keeper.follow() if job.logs else keeper.watch()
     except (NextpageError, OSError) as error:
         send(NextpageError(str(error)))
 
