@@ -177,3 +177,21 @@ def test_no_bytes_cause_a_traceback(data, tmp_path):
 def test_a_known_format_accounts_for_any_bytes(junk, name):
     junk = junk.replace(b"\r", b"").replace(b"\0", b"") + b"\n"
     assert recognise((SAMPLES / name).read_bytes()).parse(junk).tally.lines == junk.count(b"\n")
+
+
+@pytest.mark.parametrize("label", ["0|shop     | ", "2026-03-10 10:00:00,123 INFO access "])
+def test_a_label_before_the_address_is_not_taken_for_it(label, parse):
+    requests = parse(label + line() + label + line(address="2001:db8::7")).requests
+    assert requests["address", "host"].rows() == [("192.0.2.1", None), ("2001:db8::7", None)]
+
+
+def test_a_site_may_be_named_like_a_machine(parse):
+    assert parse("web1 " + line() + "3m:443 " + line()).requests["host"].to_list() == ["web1", "3m"]
+
+
+def test_two_addresses_are_refused_since_either_may_be_the_visitors(parse):
+    text = "198.51.100.1 " + line() + "198.51.100.2 " + line()
+    with pytest.raises(NextpageError, match="two addresses"):
+        parse(text * 10 + "half a li")
+    batch = parse(text, format='%{X-Forwarded-For}i %h %l %u %t "%r" %>s %b')
+    assert batch.requests["forwarded"].to_list() == ["198.51.100.1", "198.51.100.2"]

@@ -48,6 +48,9 @@ def test_a_spreadsheet_s_forms_read_like_the_clean_file(text, parse):
         *("20.03.2026 15:04:05", "20-Mar-2026 15:04:05", "March 20, 2026 3:04:05 pm", "20260320150405"),
         *(
             "Fri, 20 Mar 2026 15:04:05 GMT",
+            "Fri Mar 20 2026 16:04:05 GMT+0100 (Central European Standard Time)",
+            "2026-03-20 15:04:05 +0000 UTC",
+            "1,774,019,045",
             "1774019045",
             "1774019045000",
             "1774019045000000000",
@@ -106,6 +109,32 @@ def test_columns_can_be_named_or_numbered(parse):
 def test_other_columns_are_attributes_unless_they_name_someone(parse):
     text = "user,time,page,plan,Email,orderId,last_name,note\n7,1,/,pro,a@example.com,9,Lee,from 192.0.2.1\n"
     assert parse(text).requests.select("^@.*$").to_dicts() == [{"@plan": "pro", "@note": None}]
+
+
+def test_an_empty_cell_is_no_value_whether_quoted_or_not(parse):
+    assert parse('user,time,page,plan\n7,1,/,""\n7,2,/,\n').requests["@plan"].to_list() == [None, None]
+
+
+@pytest.mark.parametrize("guest", ["0", "anonymous", "00000000-0000-0000-0000-000000000000"])
+def test_guests_are_not_one_visitor(guest, parse):
+    rows = parse(f"user,ip,time,page\n{guest},192.0.2.1,1,/\n{guest},,2,/\n").requests
+    assert rows["visitor"].to_list() == [None, guest]
+    assert parse(f"user,time,page\n{guest},1,/\n").requests["visitor"].to_list() == [guest]
+
+
+def test_a_url_may_lack_its_scheme(parse):
+    requests = parse("user,time,page\n7,1,shop.example/a\n7,2,index.php/b\n").requests
+    assert requests["host", "url"].rows() == [("shop.example", "/a"), (None, "index.php/b")]
+
+
+def test_nested_fields_are_found_by_their_last_name_and_a_machine_is_no_site(parse):
+    request = {"method": "GET", "url": "/a", "remoteAddress": "192.0.2.1", "headers": {"user-agent": "Lynx"}}
+    logged = parse(json.dumps({"time": 1, "hostname": "web-1", "req": request, "res": {"statusCode": 404}}))
+    assert logged.requests["url", "address", "agent", "status", "host"].rows() == [
+        ("/a", "192.0.2.1", "Lynx", 404, None)
+    ]
+    seen = {"anonymousId": "a", "timestamp": 1, "context": {"page": {"path": "/b"}}}
+    assert urls(parse(json.dumps(seen) + "\n" + json.dumps(seen | {"event": "Clicked"}))) == ["/b"]
 
 
 def test_only_page_views_are_taken_from_events(parse):
@@ -187,6 +216,17 @@ def test_other_text_is_not_taken_for_sessions_unless_said_to_be(text, parse):
     with pytest.raises(NextpageError):
         parse(text)
     assert urls(parse(text, format="sessions")) == text.split()
+
+
+@pytest.mark.parametrize("between", [",", ", ", ";", " | ", " > ", " -> "])
+def test_paths_may_have_marks_between_them(between, parse):
+    rows = [["/", "/story/0,,7.html", "/b"], ["/b", "/c"]]
+    assert urls(parse(between.join(rows[0]) + "\n" + between.join(rows[1]) + ",\n")) == rows[0] + rows[1]
+
+
+def test_between_spaces_a_mark_is_part_of_the_page(parse):
+    text = "/compare?of=/a,/b\xa0/x;/y\n/map/1,2,\n"
+    assert urls(parse(text)) == text.split()
 
 
 def test_a_session_may_be_longer_than_a_line_of_a_log(parse, monkeypatch):

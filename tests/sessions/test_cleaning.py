@@ -334,3 +334,12 @@ def test_a_log_with_only_a_proxys_address_is_called_out(log, caplog, address, fo
         log.visit(address.format(who), who * 60, ["/", "/docs"], agent=agent, forwarded=forwarded.format(who))
     log.read()
     assert ("Log X-Forwarded-For" in caplog.text) == warned
+
+
+def test_losing_many_lines_is_called_out_with_the_way_to_read_them(log, caplog):
+    log.visit(1, 0, ["/"])
+    log.lines.append("a line in another format")
+    log.read()
+    assert "Skipped 1 of 3 lines (unreadable)" in caplog.text
+    with pytest.raises(nextpage.NextpageError, match="--column event="):
+        nextpage.read(pl.DataFrame({"user": [7], "time": [1], "page": ["/"], "event": ["Aufruf"]}))

@@ -12,20 +12,21 @@ NAMES = {
     # Best first. Case and punctuation do not count.
     "time": """time_iso8601 time_local msec StartUTC EdgeStartTimestamp request_creation_time event_timestamp
         timestamp ts datetime event_time visit_time time_utc timestamp_utc created_at viewed_at visited_at
-        occurred_at StartLocal time time-local""",
+        occurred_at StartLocal time time-local start_time derived_tstamp collector_tstamp""",
     "date": "date date-local day event_date",
     "address": """remote_addr request.client_ip request.remote_ip request.remote_addr ClientHost ClientIP c-ip
-        ClientAddr ip ip_address remote_ip remote_host remote httpRequest.remoteIp client address""",
+        ClientAddr ip ip_address remote_ip remote_host remote httpRequest.remoteIp client address
+        remote_address user_ipaddress""",
     "peer": "client_and_port",
     "forwarded": """http_x_forwarded_for x-forwarded-for request.headers.X-Forwarded-For cs(X-Forwarded-For)
         request_X-Forwarded-For RequestHeaders.x-forwarded-for forwarded_for xff forwarded
         proxy_add_x_forwarded_for http_cf_connecting_ip http_x_real_ip""",
     "agent": """http_user_agent request.headers.User-Agent request_User-Agent cs(User-Agent) user_agent ua
-        ClientRequestUserAgent properties.$raw_user_agent httpRequest.userAgent agent""",
+        ClientRequestUserAgent properties.$raw_user_agent httpRequest.userAgent agent user_agent.original""",
     "visitor": """visitor visitor_id user_pseudo_id distinct_id anonymous_id client_id fullVisitorId user_id
-        uid customer_id person_id device_id cookie_id uid_got uid_set user customer""",
+        uid customer_id person_id device_id cookie_id uid_got uid_set user customer domain_userid""",
     "session": """session session_id ga_session_id event_params.ga_session_id properties.$session_id visit_id
-        idVisit sid visit""",
+        idVisit sid visit domain_sessionid""",
     "cookie": "http_cookie cs(Cookie) request.headers.Cookie request_Cookie cookie cookies",
     "request": "request request_line",
     "method": """request_method ClientRequestMethod cs-method http_method httpRequest.requestMethod method
@@ -34,10 +35,11 @@ NAMES = {
         properties.$host domain""",
     "url": """request_uri ClientRequestURI RequestPath cs-uri-stem page_location event_params.page_location
         properties.$current_url current_url httpRequest.requestUrl url page_url request_url page page_path
-        url_path pathname properties.$pathname ClientRequestPath path uri location page_name""",
+        url_path pathname properties.$pathname ClientRequestPath path uri location page_name
+        url.original""",
     "query": "cs-uri-query url_query query_string args",
     "status": """status DownstreamStatus EdgeResponseStatus sc-status elb_status_code status_code http_status
-        response_code httpRequest.status""",
+        response_code httpRequest.status http_status_code""",
     "bytes": """body_bytes_sent bytes_sent DownstreamContentSize EdgeResponseBytes sc-bytes sent_bytes bytes
         size httpRequest.responseSize""",
     "seconds": "request_time target_processing_time time-taken seconds",
@@ -105,6 +107,19 @@ class Fields:
 def choose(names: Iterable[str], given: Mapping[str, str], *, attributes: bool = False) -> Fields:
     """Give roles to a source's fields, as the user says or else by their names."""
     present = {_plain(name): name for name in reversed(list(names))}
+    fields = _assign(present, given, attributes)
+    if fields.usable and not present.keys().isdisjoint(_USUAL["url"] + _USUAL["request"]):
+        return fields
+    # Loggers and trackers nest the usual names under their own, as in req.url or context.page.url.
+    leaves = {
+        _plain(name.rpartition(".")[2]): name for name in present.values() if name not in given.values()
+    }
+    return _assign(
+        {leaf: name for leaf, name in leaves.items() if leaf in _KNOWN} | present, given, attributes
+    )
+
+
+def _assign(present: dict[str, str], given: Mapping[str, str], attributes: bool) -> Fields:
     wanted = dict(_USUAL)
     for signature, roles in DIALECTS.items():
         if all(_plain(name) in present for name in signature.split()):
@@ -120,8 +135,8 @@ def choose(names: Iterable[str], given: Mapping[str, str], *, attributes: bool =
     wanted |= {role: [name] for role, name in said.items()}
     pairs = [(role, present[name]) for role, usual in wanted.items() for name in usual if name in present]
     if attributes:
-        known = {name for usual in _USUAL.values() for name in usual} | set(said.values())
-        others = [name for key, name in reversed(present.items()) if key and key not in known]
+        taken = {name for key, name in present.items() if not key or key in _KNOWN or key in said.values()}
+        others = [name for name in reversed(present.values()) if name not in taken]
         harmless = [name for name in others if not _PERSONAL.search(_spaced(name))]
         pairs += [(ATTRIBUTE_PREFIX + name.strip(), name) for name in harmless[:MAX_ATTRIBUTES]]
     return Fields(tuple(pairs))
@@ -168,3 +183,4 @@ def _spaced(name: str) -> str:
 
 
 _USUAL = {role: list(dict.fromkeys(map(_plain, names.split()))) for role, names in NAMES.items()}
+_KNOWN = {name for usual in _USUAL.values() for name in usual}

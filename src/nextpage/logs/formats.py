@@ -20,13 +20,15 @@ from nextpage.logs.records import objects, records
 from nextpage.logs.requests import SKIP, insist_on_times, requests_of
 from nextpage.logs.templates import KNOWN, pasted, template
 from nextpage.logs.text import MAX_DOCUMENT, MAX_LINE, Lines, blocks, decode, tidy
-from nextpage.logs.wrappers import COLOUR, WRAPPERS, Wrapper
+from nextpage.logs.wrappers import ADDRESS, COLOUR, WRAPPERS, Wrapper
 
 GLANCE = 32
 """So many lines are enough to tell most formats, which matters where files are many."""
 SAMPLE = 5000
 MAX_FORMATS = 4
 """In one block."""
+
+_TWO_ADDRESSES = re.compile(rf"(?:{ADDRESS}|-)(?:, ?{ADDRESS})* {ADDRESS} - ").match
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,11 @@ def recognise(sample: bytes, layout: Layout | None = None, source: str = "the lo
         raise NextpageError(
             f"Cannot read {source}: its #Fields lack the client, the time or the URL, so log those."
         )
+    if not layout.format and _begin_with_two_addresses(lines):
+        raise NextpageError(
+            f"Cannot read {source}: its lines begin with two addresses, so give the server's log format with "
+            "--format, which says which is the visitor's."
+        )
     with suppress(NextpageError):
         if found := _by_line(lines[:GLANCE], layout, source):
             return found
@@ -143,6 +150,12 @@ def recognise(sample: bytes, layout: Layout | None = None, source: str = "the lo
         f"Cannot read {source}: its lines are in no known format, so give the server's log format with "
         "--format, a table's columns with --column, or --format sessions for one session a line."
     )
+
+
+def _begin_with_two_addresses(lines: list[str]) -> bool:
+    """A client's and a proxy's, in either order. The first would be taken for the name of a site."""
+    firsts = [line.split()[0] for line in filter(_TWO_ADDRESSES, lines)]
+    return len(firsts) > 0.9 * sum(map(bool, lines)) and len(set(firsts)) > 1
 
 
 def _by_line(lines: list[str], layout: Layout, source: str, besides: Format | None = None) -> Format | None:

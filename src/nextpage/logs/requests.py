@@ -20,7 +20,12 @@ Columns = dict[str, pl.Series]
 _HEADERS = ("agent", "referrer", "forwarded", "content_type", "purpose", "destination")
 _UNITS = {"seconds": 1, "milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
 _NOTHING = ["", "-", "false", "null", "NULL", "None", "NaN", "nan", "NA", "N/A", "#N/A", r"\N", "(not set)"]
-_PAGE_VIEW = r"(?i)^\s*(\$?(page|screen)?[ _-]?(view|viewed|load|visit)?|1|1\.0|action|eyeball)\s*$"
+_GUEST = r"(?i)^(anon(ymous)?|guest|undefined|unknown|-1|[0-]+)$"
+_MACHINE = r"^[\w-]*\d[\w-]*$|^ip-[\d-]+\."  # Such as web-1, or a container's id.
+_SCHEMELESS = r"^([\w-]+\.)+[a-z]{2,}(:\d+)?/"
+_PAGE_VIEW = (
+    r"(?i)^\s*(\$?(page|screen)?[ _-]?(view|viewed|load|visit)?|.*[\W_]page_?view|1|1\.0|action|eyeball)\s*$"
+)
 _VISITOR_COOKIES = ("_ga", r"_pk_id[^=]*", "ajs_anonymous_id", "Apache", "uid", r"visitor_?(?:id)?")
 _SESSION_COOKIES = (r"[\w.-]*sess(?:ion)?_?(?:id)?", r"(?:connect\.)?sid")
 _ADDRESS = r"^(\d+\.\d+\.\d+\.\d+|\[?[\da-fA-F]*:[\da-fA-F]*:|unknown|-$)"
@@ -44,7 +49,7 @@ def requests_of(raw: pl.DataFrame, fields: Fields, dates: str | None) -> pl.Data
     if "time" in found or "date" in found:
         found["time"] = to_utc(_date_and_time(found), dates)
     attributes = [
-        values.set(values.str.contains(_PERSONAL), None).alias(role)
+        values.set(values.str.contains(f"^$|{_PERSONAL}"), None).alias(role)
         for role, values in found.items()
         if role.startswith(ATTRIBUTE_PREFIX)
     ]
@@ -80,6 +85,8 @@ def _by_role(raw: pl.DataFrame, fields: Fields) -> Columns:
             values = values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         if role not in ("time", "date") or values.dtype == pl.Null:
             values = values.cast(pl.String)
+        if name == "hostname" and role == "host" and "status" in fields.roles:  # A logger's, not a tracker's.
+            values = values.set(values.str.contains(_MACHINE), None)
         if role == "extra":
             found = _sort_extra(values, found)
         elif role not in found:
@@ -111,6 +118,8 @@ def _request_line(line: pl.Series) -> pl.DataFrame:
 def _urls(found: Columns) -> None:
     url = found["url"]
     if (rootless := ~url.str.starts_with("/")).any():
+        named = url.str.contains(_SCHEMELESS) & ~url.str.contains(r"^[^/]*\.(php|html?|aspx?|js|cgi)/")
+        url = mend(url, named, lambda odd: "https://" + odd)
         if (absolute := rootless & url.str.contains("^(?i:https?)://")).any():
             rows = absolute.arg_true()
             _, _, host, path = url[rows].str.splitn("/", 4).struct.unnest()
@@ -176,6 +185,10 @@ def _identities(found: Columns) -> None:
             raise NextpageError(
                 f"a spreadsheet has rounded its {role} ids to the likes of {rounded[0]}, so export it again."
             )
+    for other in found.keys() & {"session", "address"} if "visitor" in found else ():
+        # Guests need not count as one where something else tells them apart.
+        guest = found["visitor"].str.contains(_GUEST) & ~_missing(found[other])
+        found["visitor"] = found["visitor"].set(guest, None)
 
 
 def _visitor_cookie(cookies: pl.Series) -> pl.Series:

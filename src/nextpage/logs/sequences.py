@@ -11,6 +11,8 @@ from nextpage.logs.schema import SCHEMA
 from nextpage.logs.text import MAX_DOCUMENT, MAX_LINE, mend
 
 _COMMENT = ("#", "%")
+_MARK = r"(?:[,;|>→]|->) ?(/|https?://)|[,;]{1,99}$"  # What people put between paths, besides spaces.
+_PLAIN_SPACE = r"[^\s,;|>→]\s+[^\s,;|>→-]"
 _SMALL_WORDS = re.compile(
     "(?i)the|of|and|to|in|is|it|that|this|for|with|not|are|was|be|on|as|at|by|or|an|no|you|we|here|some|just"
     "|de|la|le|les|el|que|et|der|die|das|und|ist"
@@ -20,7 +22,8 @@ _NOT_A_NAME = re.compile(r"""[\x00-\x1f"<>{}\[\]\\=|]|[.,;:!?]$|\d:\d\d|^\W+$|[,
 
 def looks_like_sessions(lines: list[str]) -> bool:
     """Paths, or names that recur from line to line without the small words and punctuation of prose."""
-    sessions = [line.split() for line in lines if line.strip() and not line.startswith(_COMMENT)]
+    listed = pl.Series([line for line in lines if not line.startswith(_COMMENT)], dtype=pl.String)
+    sessions = [line.split() for line in _spaced(listed) if line.strip()]
     pages = [page for session in sessions for page in session]
     names = [page for page in pages if not re.match(r'(/|https?://)[^\x00-\x1f"\\]*$', page)]
     if len(names) <= len(pages) / 10:
@@ -44,11 +47,12 @@ def session_lines(lines: pl.Series, origin: str) -> Batch:
     tally, line = Tally(), pl.col("line")
     spmf = lines.str.ends_with(" -2")  # That library's data sets end each page with -1, and each line so.
     lines = mend(lines, spmf, lambda marked: marked.str.replace_all(r" -[12]\b", ""))
-    table = lines.str.replace_all("\t", " ", literal=True).str.strip_chars().to_frame("line").with_row_index()
+    table = lines.str.strip_chars().to_frame("line").with_row_index()
     for reason, skipped in (("blank", line == ""), ("header", line.str.head(1).is_in(_COMMENT))):
         tally.skip(reason, table.filter(skipped)["line"])
         table = table.filter(~skipped)
-    views = table.select(session=origin + pl.col("index").cast(pl.String), url=line.str.split(" "))
+    pages = _spaced(table["line"]).str.split(" ")
+    views = table.select(session=origin + pl.col("index").cast(pl.String), url=pages)
     views = views.explode("url").filter(pl.col("url") != "")
     tally.skip("too long", views["url"].filter(long := views["url"].str.len_bytes() > MAX_LINE))
     return _batch(views.filter(~long), tally)
@@ -66,6 +70,14 @@ def msweb(lines: pl.Series, origin: str) -> Batch:
     tally = Tally()
     tally.skip("header", lines.filter(~viewed))
     return _batch(views.filter(viewed), tally)
+
+
+def _spaced(lines: pl.Series) -> pl.Series:
+    """With spaces between the pages. Where lines mostly have them already, a comma is part of a URL."""
+    spaced = lines.str.contains(_PLAIN_SPACE)
+    if lines.filter(~spaced).str.contains(_MARK).sum() > spaced.sum():
+        lines = lines.str.replace_all(_MARK, " $1")
+    return lines.str.replace_many(["\t", "\xa0"], [" ", " "])
 
 
 def _batch(views: pl.DataFrame, tally: Tally) -> Batch:

@@ -126,6 +126,9 @@ def _from_any(text: pl.Series, dates: str | None) -> pl.Series:
         raise NextpageError(
             f"a spreadsheet has rounded its times to the likes of {rounded[0].upper()}, so export it again."
         )
+    text = text.str.replace(r"([-+]\d{4}) [(a-z].*", "$1")  # JavaScript and Go name the zone as well.
+    grouped = text.str.contains(r"^\d{1,3}(\D\d{3}){3,}$")
+    text = mend(text, grouped, lambda numbers: numbers.str.replace_all(r"\D", ""))
     parts = text.str.extract_groups(_SPELLED).struct.unnest()
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
     year_first, a_named, b_named = a.str.contains(r"^\d{4}$"), a > "a", b > "a"

@@ -12,6 +12,7 @@ from nextpage.logs.records import Records
 from nextpage.logs.text import Lines
 
 _STAMP = r"\d{4}-\d\d-\d\dT\S+"
+ADDRESS = r"(?:\d+\.\d+\.\d+\.\d+|[\da-f]*:[\da-f]*:[\da-f:.]+)"
 COLOUR = r"(?:\x1b\[[\d;]*m)"
 
 
@@ -52,6 +53,16 @@ class Docker(Wrapper):
         return inner.to_series().str.strip_chars_end()
 
 
+class Labels(Wrapper):
+    """Whatever a process manager or a logger puts before the client's address, which the prefix captures."""
+
+    def peel(self, line: str) -> str | None:
+        return line[found.start(1) :] if (found := re.match(self.prefix, line)) else None
+
+    def unwrap(self, lines: pl.Series) -> pl.Series:
+        return lines.str.replace("^" + self.prefix, "$1")
+
+
 WRAPPERS = {
     "Docker's json-file": Docker('"log"'),
     "Kubernetes": Kubernetes(rf"{_STAMP} std(?:out|err) [FP] "),
@@ -59,5 +70,7 @@ WRAPPERS = {
     "syslog": Wrapper(rf"(?:<\d+>)?(?:\w{{3}} [ \d]\d \d\d:\d\d:\d\d|{_STAMP}) \S+ [^\s:]+: "),
     "syslog, RFC 5424": Wrapper(rf"<\d+>1 {_STAMP} \S+ \S+ \S+ \S+ (?:-|(?:\[[^\]]*\])+) "),
     "kubectl and docker logs": Wrapper(rf"(?:\[pod/\S+\] (?:{_STAMP} )?|{_STAMP} )"),
+    # A single word is a virtual host.
+    "labels": Labels(rf"(?:\S*[^\s,] +){{2,8}}?({ADDRESS} - \S+ \[)"),
     "none": Wrapper(""),
 }

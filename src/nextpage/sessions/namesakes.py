@@ -25,10 +25,8 @@ def witness(requests: pl.DataFrame, urls: Coded, referrers: Coded, asked: Mask, 
     cited = at[(views[at] & ~asked[at]) | (other_code != 0)]
 
     def tally(rows: np.ndarray, subjects: Coded, count: str, mask: str) -> pl.DataFrame:
-        clients = mix(
-            sum(encode(requests[name], rows).hashes() for name in ("address", "forwarded", "agent"))
-        )
-        bits = np.uint64(1) << (clients & 63)
+        clients = [encode(requests[name], rows).hashes() for name in ("address", "forwarded", "agent")]
+        bits = np.uint64(1) << (mix(np.sum(clients, axis=0)) & 63)
         return pl.DataFrame({"bucket": _buckets(subjects.at(rows)), count: np.ones_like(rows), mask: bits})
 
     if not (len(cited) or asked.any()):

@@ -20,6 +20,17 @@ from nextpage.sessions.survey import survey
 from nextpage.sessions.trails import arrange, chosen_site
 from nextpage.sessions.visitors import identify
 
+_ADVICE = {
+    "unreadable": "if those are requests, give their format with --format or --dates",
+    "no visitor": "if another column tells visitors apart, name it with --column visitor=NAME",
+    "other event": "if those are page views, take every row with --column event=",
+    "excluded": "check the patterns of include and exclude",
+    "header": "it holds no rows, so export it again",
+    "too long": "check that each request has a line of its own",
+}
+"""By the reason that most lines were dropped for."""
+_log = logging.getLogger("nextpage")
+
 
 def read(sources: Sources, settings: Settings | None = None, **options: Any) -> Sessions:
     """Read people's sessions from files, folders, globs or a DataFrame.
@@ -61,7 +72,7 @@ def summed(reduced: list[Reduced]) -> Reduced:
 def conclude(sources: Sources, audit: Audit, evidence: Evidence, settings: Settings) -> None:
     """Name the sites that were passed over, and refuse a log that held no page view."""
     if evidence.masked:
-        logging.getLogger("nextpage").warning(
+        _log.warning(
             "Many browsers share each address in this log, as behind a proxy, so visitors with the same "
             "browser count as one. Log X-Forwarded-For, or read the proxy's own log."
         )
@@ -70,16 +81,20 @@ def conclude(sources: Sources, audit: Audit, evidence: Evidence, settings: Setti
     hosts = ", ".join(others[:5]) + (f" and {len(others) - 5:,} more" if len(others) > 5 else "")
     if audit.kept:
         if site and others and not settings.host:
-            logging.getLogger("nextpage").info(
-                f"Reading {site}, the busiest site. --host can choose {hosts}."
-            )
+            _log.info(f"Reading {site}, the busiest site. --host can choose {hosts}.")
+        for reason in ("unreadable", "no visitor"):
+            if (lost := audit.dropped[reason]) * 5 > audit.lines:
+                _log.warning(f"Skipped {lost:,} of {audit.lines:,} lines ({reason}): {_ADVICE[reason]}.")
         return
     names = sources if isinstance(sources, list | tuple) else [sources]
     name = "the table" if hasattr(sources, "columns") else ", ".join(map(str, names[:3]))
     if settings.host and others and site not in evidence.hosts:
         raise NextpageError(f"Found no page views for {settings.host} in {name}: its sites are {hosts}.")
     causes = ", ".join(f"{count:,} {REASONS.get(reason, reason)}" for reason, count in audit.rows()[1:4])
-    advice = "check that it is the access log of a site with HTML pages"
+    commonest = next(
+        (reason for reason, _ in audit.rows()[1:] if reason not in ("header", "blank")), "header"
+    )
+    advice = _ADVICE.get(commonest, "check that it is the access log of a site with HTML pages")
     if rule := next((reason for reason, _ in audit.rows() if reason in OPTIONAL), None):
         advice += f", or switch a rule off, as in --keep {rule}"
     raise NextpageError(f"Found no page views in the {audit.lines:,} lines of {name} ({causes}): {advice}.")
