@@ -16,6 +16,7 @@ from starlette.routing import Route
 from werkzeug.serving import make_server
 
 import nextpage
+from nextpage.prefetch import layout
 from nextpage.prefetch.export import export
 from nextpage.prefetch.options import Options
 from nextpage.serve.middleware import ASGIMiddleware, WSGIMiddleware
@@ -35,10 +36,17 @@ http {{
     uwsgi_temp_path {home}/t; scgi_temp_path {home}/t;
     types {{ text/html html; text/javascript js; application/json json; }}
     log_format purposes '$request_uri $http_sec_purpose';
+    add_header X-Frame-Options DENY;
     access_log {home}/access.log;
     access_log {home}/purposes.log purposes;
+    {headers}
     server {{
         listen 127.0.0.1:{port};
+        server_name other;
+        location / {{ return 200; }}
+    }}
+    server {{
+        listen 127.0.0.1:{port} default_server;
         root {home}/www;
         {server}
         location /nextpage/nextpage.js {{ }}
@@ -48,6 +56,10 @@ http {{
     }}
 }}
 """
+
+
+def hints_file(folder, page):
+    return layout.Edition.of(layout.read(folder, layout.STATE)).file_of(page)
 
 
 def links(*urls):
@@ -150,9 +162,9 @@ def flask_server(site, port):
 def running(home, way, nginx, model, **options):
     site, upstream = Site(home, way), free_port()
     include = site.export(model, **options).nginx
-    server = f'include "{include}";' if include else ""
+    server, headers = (f'include "{include}";', " ".join(layout.NGINX_HEADERS)) if include else ("", "")
     (home / "nginx.conf").write_text(
-        CONFIG.format(home=home, port=site.port, upstream=upstream, server=server)
+        CONFIG.format(home=home, port=site.port, upstream=upstream, server=server, headers=headers)
     )
     with ExitStack() as stack:
         stack.enter_context((starlette_server if way == "starlette" else flask_server)(site, upstream))

@@ -1,6 +1,7 @@
 """Real Chromium, a real nginx with its stock log, and real Starlette and Flask applications."""
 
 import json
+import os
 import subprocess
 import time
 from collections import Counter
@@ -9,7 +10,7 @@ from itertools import pairwise
 import pytest
 
 import nextpage
-from nextpage.prefetch.export import switch_off
+from nextpage.prefetch.bundle import switch_off
 from nextpage.sessions import signals
 from tests.prefetch.sites import AGENT, TAG, WAYS, links, model_of, until
 
@@ -202,15 +203,22 @@ class TestScript:
         assert site.asked().count("/a") == 1
         assert list(nextpage.read(site.home / "access.log")) == [["/", "/a"]]
 
-    def test_stops_once_switched_off_even_from_a_cache(self, site, tab):
-        script = (site.folder / "nextpage.js").read_bytes()
-        switch_off(site.folder)
-        tab.goto(site.url)
-        (site.folder / "nextpage.js").write_bytes(script)
-        tab.route("**/nextpage.js", lambda route: route.fulfill(body=script))
-        enter(site, tab)
+    def test_from_a_cache_fetches_nothing_under_old_settings_and_renews_itself(self, site, tab):
+        os.utime(site.folder / "nextpage.js", (0, 0))  # Browsers keep a file the longer, the older it is.
+        enter(site, tab, 2)
+        site.export(model_of(HABITS), cookies=("member",))
+        enter(site, tab, path="/a")
         settle()
-        assert not site.fetched()
+        assert "/c" not in site.fetched()
+        enter(site, tab, 1, "/a?again")
+
+    def test_stops_once_switched_off_even_from_a_cache(self, site, tab):
+        os.utime(site.folder / "nextpage.js", (0, 0))
+        enter(site, tab, 2)
+        switch_off(site.folder)
+        enter(site, tab, path="/a")
+        settle()
+        assert "/c" not in site.fetched()
 
 
 @pytest.mark.parametrize(("way", "prerender"), [("script", True), ("nginx", False)])

@@ -1,12 +1,13 @@
 import shutil
+from pathlib import Path
 from urllib.request import Request, urlopen
 
 import pytest
 
+from nextpage.prefetch.bundle import switch_off
 from nextpage.prefetch.check import check
-from nextpage.prefetch.export import switch_off
 from tests.loopback import free_port
-from tests.prefetch.sites import TAG, WAYS, links, model_of
+from tests.prefetch.sites import TAG, WAYS, links, model_of, until
 
 
 @pytest.fixture
@@ -50,10 +51,38 @@ def test_nginx_needs_no_reload_to_follow_exports(site):
     site.export(model_of([["/", "/b"]] * 5))
     assert check(site.url)[-1].text.endswith(": /b")
     site.tag = TAG
-    assert "keep one" in faults(site)
-    site.tag = ""
+    assert "both the script and the header" in faults(site)
+    site.tag, site.headers["Speculation-Rules"] = "", '"/nextpage/nextpage-shown/plain/"'
+    assert "the header twice" in faults(site)
+    site.headers.clear()
     switch_off(site.folder)
     assert "neither" in faults(site)
+
+
+@pytest.mark.parametrize("way", ["nginx"])
+def test_nginx_keeps_the_sites_own_headers_and_leaves_its_other_servers_alone(site):
+    for host, ours in ("site", True), ("other", False):
+        with urlopen(Request(site.url, headers={"Host": host})) as response:
+            assert response.headers["X-Frame-Options"] == "DENY"
+            assert ("speculation-rules" in response.headers) == ours
+    assert "uninitialized" not in (site.home / "error.log").read_text()
+
+
+@pytest.mark.parametrize("way", ["nginx"])
+def test_nginx_offers_nothing_until_it_knows_a_new_cookie(site):
+    site.export(model_of([["/", "/a"]] * 5), cookies=("member",))
+    assert "a reload after any change of cookies" in faults(site)
+
+
+@pytest.mark.parametrize("way", ["script", "flask"])
+def test_a_released_export_works_and_is_replaced_whole(site):
+    shutil.rmtree(site.folder)
+    shutil.copytree(Path(__file__).parents[1] / "released/1/export", site.folder)
+    site.bodies["/"] = links("/docs", "/b")
+    until(lambda: check(site.url)[-1] == ("ok", "Browsers prefetch from here: /docs"))
+    site.export(model_of([["/", "/b"]] * 5))
+    until(lambda: check(site.url)[-1] == ("ok", "Browsers prefetch from here: /b"))
+    assert not any("/docs" in f"{file}{file.read_text()}" for file in site.folder.rglob("*.json"))
 
 
 @pytest.mark.parametrize("way", WAYS[1:])

@@ -6,8 +6,9 @@ import pytest
 
 from nextpage import NextpageError
 from nextpage.prefetch import layout
-from nextpage.prefetch.export import export, switch_off
-from tests.prefetch.sites import model_of
+from nextpage.prefetch.bundle import switch_off
+from nextpage.prefetch.export import export
+from tests.prefetch.sites import hints_file, model_of
 
 
 def chain(pages):
@@ -26,7 +27,7 @@ def test_what_a_visitor_downloads_is_small_however_large_the_site(tmp_path):
 
 def test_exporting_again_removes_only_our_stale_files(tmp_path):
     export(chain(9), tmp_path, nginx=True)
-    theirs = [tmp_path / "index.html", tmp_path / "nextpage-rules/pages/page/mine.txt"]
+    theirs = [tmp_path / "index.html", next(tmp_path.glob("nextpage-rules/*/pages/page")) / "mine.txt"]
     for file in theirs:
         file.write_text("mine")
     assert export(model_of([["/", "/a"]] * 5), tmp_path).nginx.exists()
@@ -69,13 +70,26 @@ def test_a_site_with_nothing_to_fetch_still_exports(tmp_path):
     assert not layout.is_off(tmp_path)
 
 
+def test_the_library_obeys_the_settings_file_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "nextpage.toml").write_text('[prefetch]\ndeny = ["/page/1"]')
+    assert export(chain(3), "out").held == {"denied": ["/page/1"]}
+
+
+def test_the_service_cannot_switch_an_export_back_on(tmp_path):
+    export(chain(3), tmp_path)
+    switch_off(tmp_path)
+    export(chain(3), tmp_path, unless_off=True)
+    assert layout.is_off(tmp_path)
+
+
 def test_the_command_says_what_it_held_back_and_obeys_settings(tmp_path, cli):
     model_of([["/", page] for page in ("/a", "/b", "/c", "/logout")] * 6).save(tmp_path / "site.model")
     (tmp_path / "nextpage.toml").write_text('[prefetch]\ndeny = ["/b"]\nbudget = 2')
     said = " ".join(cli("export", "site.model", "-o", "out", "--deny", "/c").stdout.split())
     assert "denied 2 /b /c" in said and "signs in or out 1 /logout" in said
     assert said.endswith("nextpage check https://YOUR-SITE/")
-    assert layout.read(tmp_path / "out", layout.shard("/", 1)) == {"/": {"*": [["/a", 24]]}}
+    assert layout.read(tmp_path / "out", hints_file(tmp_path / "out", "/")) == {"/": {"*": [["/a", 24]]}}
     cli("export", "--off", "-o", "out")
     assert layout.is_off(tmp_path / "out")
     assert "no export" in cli("export", "--off", "-o", "elsewhere", code=1).stderr

@@ -56,6 +56,7 @@ def test_names_that_only_resemble_them_are_not():
         ("visitors", 0b1111, safety.PRIVATE),
         ("grouped", True, "a page group"),
         ("redirected", True, "seen redirecting"),
+        ("status", 301, "seen redirecting"),
         ("status", 404, "now fails"),
         ("last_seen", 69 * DAY, "not seen for 30 days"),
     ],

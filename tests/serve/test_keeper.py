@@ -11,7 +11,7 @@ from benchmarks.common import NEXTPAGE
 from benchmarks.kills import FOLLOW, disturb
 from benchmarks.service import Service, learn, until
 from nextpage import simulation
-from nextpage.prefetch.export import switch_off
+from nextpage.prefetch.bundle import switch_off
 
 
 def leading_to(page, path):

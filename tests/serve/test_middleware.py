@@ -10,10 +10,11 @@ import pytest
 from werkzeug.test import Client
 
 from nextpage.prefetch import layout
-from nextpage.prefetch.export import export, switch_off
+from nextpage.prefetch.bundle import switch_off
+from nextpage.prefetch.export import export
 from nextpage.prefetch.options import Options
 from nextpage.serve.middleware import ASGIMiddleware, WSGIMiddleware
-from tests.prefetch.sites import model_of, until
+from tests.prefetch.sites import hints_file, model_of, until
 
 RULES = "/nextpage/nextpage-shown/plain/"
 
@@ -47,7 +48,7 @@ def test_only_a_page_that_worked_gets_the_header(get):
 def test_new_exports_are_picked_up_and_damaged_ones_do_no_harm(get, tmp_path):
     export(model_of([["/", "/b"]] * 5), tmp_path)
     assert '"/b"' in get(RULES).text
-    (tmp_path / layout.shard("/", 1)).write_text('{"/": {"*": [7]}}')
+    (tmp_path / hints_file(tmp_path, "/")).write_text('{"/": {"*": [7]}}')
     assert get(RULES).json == {}
     (tmp_path / layout.STATE).write_text("[")
     until(lambda: "speculation-rules" not in get("/").headers)

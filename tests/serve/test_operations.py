@@ -9,6 +9,7 @@ from pathlib import Path
 
 from benchmarks.service import Service, fetch, learn, until
 from tests.loopback import free_port
+from tests.prefetch.sites import hints_file
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "serving.md").read_text()
 (UNIT,) = re.findall(r"(?s)```ini\n(.*?)```", MANUAL)
@@ -85,5 +86,5 @@ def test_a_new_link_becomes_the_top_prediction_while_nginx_writes_and_rotates(pr
         assert service.metric("lines_total") == 3 * 45
         assert "/new" in fetch(port, "/nextpage/rules?page=/").text
         assert fetch(port, "/nextpage/predict", '{"histories": [["/"]]}').status == 200
-        until(lambda: "/new" in fetch(port, "/nextpage/nextpage-hints/1/0.json").text)
+        until(lambda: "/new" in fetch(port, f"/nextpage/{hints_file(tmp_path / 'hints', '/')}").text)
         assert fetch(port, "/nextpage/metrics").status == fetch(port, "/nextpage/health").status == 404

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from nextpage.cli import mining, output
+from nextpage.prefetch.options import Options
 from nextpage.sessions.settings import Settings
 
 FOLDER = Path("nextpage-demo")
@@ -48,7 +49,7 @@ def demo(
     mining.print_table(nextpage.paths(sessions, start="/shop/*", to="/checkout/thanks", top=3))
 
     _step("Have browsers load the next page before the click", f"export {model_file} -o {hints}")
-    output.say(f"Wrote hints for {export(model, hints).pages} pages, as static files.")
+    output.say(f"Wrote hints for {export(model, hints, Options()).pages} pages, as static files.")
 
     _step("Put it all in a report", f"report {log} -o {report}")
     if trial := nextpage.write_report(sessions, report, title="A simulated coffee shop"):

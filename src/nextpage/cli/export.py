@@ -1,16 +1,21 @@
 from pathlib import Path
 from shlex import quote
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from nextpage.cli import output
 from nextpage.cli.reading import Config
 from nextpage.errors import NextpageError
+from nextpage.prefetch.bundle import switch_off
+from nextpage.prefetch.layout import NGINX_HEADERS
 from nextpage.prefetch.options import Options
 from nextpage.sessions.settings import Settings
 
-_EXAMPLES = 3
+if TYPE_CHECKING:
+    from nextpage.prefetch.export import Exported
+
+_EXAMPLES, _EXAMPLES_WIDTH = 3, 70
 
 
 def export(
@@ -45,11 +50,8 @@ def export(
     config: Config = None,
 ) -> None:
     """Write prefetch hints as static files, for any host."""
-    from nextpage.models.catalog import load
-    from nextpage.prefetch import export as exporting
-
     if off:
-        exporting.switch_off(folder)
+        switch_off(folder)
         output.say(f"Prefetching from {folder} is off. Export again to switch it on.")
         return
     if model_file is None:
@@ -63,8 +65,15 @@ def export(
         holdout=holdout,
         prerender=prerender,
     )
-    done = exporting.export(load(model_file), folder, options, nginx=nginx)
+    from nextpage.models.catalog import load
+    from nextpage.prefetch import export as exporting
 
+    done = exporting.export(load(model_file), folder, options, nginx=nginx)
+    _sum_up(done, folder, all_held=held)
+    _say_how_to_deploy(done)
+
+
+def _sum_up(done: "Exported", folder: Path, *, all_held: bool) -> None:
     output.say(f"Wrote hints for {done.pages:,} pages to {folder}.")
     if done.pages:
         output.say(f"Per page view, expect {done.used:.2f} fetches used and {done.waste:.2f} wasted.")
@@ -72,20 +81,36 @@ def export(
         output.note("No safe page is likely enough to fetch: learn from a longer log, or raise --budget.")
     if done.held:
         output.say()
-        if held:
+        if all_held:
             output.table(
                 ["held back", "page"], [(why, url) for why, urls in done.held.items() for url in urls]
             )
         else:
-            rows = [(why, f"{len(urls):,}", " ".join(urls[:_EXAMPLES])) for why, urls in done.held.items()]
+            rows = [(why, f"{len(urls):,}", _examples(urls)) for why, urls in done.held.items()]
             output.table(["held back", "pages", "such as (--held lists all)"], rows)
+
+
+def _examples(urls: list[str]) -> str:
+    """The first, and as many more as fit on the line."""
+    shown = urls[:_EXAMPLES]
+    while len(shown) > 1 and len(" ".join(shown)) > _EXAMPLES_WIDTH:
+        shown.pop()
+    return " ".join(shown)
+
+
+def _say_how_to_deploy(done: "Exported") -> None:
     output.say()
     if done.nginx:
-        output.say("Add this to your nginx server block:")
+        output.say("To set nginx up, add this to the site's server block:")
         output.say(f'  include "{done.nginx}";')
-        output.say("If your http block has add_header lines, repeat them there, or nginx will drop them.")
+        output.say("Add these to the http block, and beside any add_header in that server or its locations:")
+        for line in NGINX_HEADERS:
+            output.say(f"  {line}")
+        output.say("Reload nginx, now and whenever you change the cookies.")
     else:
-        output.say("Serve that folder as /nextpage/, and add this to every page:")
+        output.say(
+            "Unless the middleware reads it, serve that folder as /nextpage/, and add this to every page:"
+        )
         output.say('  <script src="/nextpage/nextpage.js" defer></script>')
     output.say(
         f"Then check a page that has hints: nextpage check {quote('https://YOUR-SITE' + done.example)}"

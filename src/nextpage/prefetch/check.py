@@ -21,6 +21,7 @@ from nextpage.prefetch import layout, speculation
 _TIMEOUT = 15
 _MOST_BYTES = 20_000_000
 _AGENT = "nextpage-check (bot)"  # So that a check is not learned from as a page view.
+_EDITION = re.compile(r'"shards":(\d{1,9})(?:,"edition":"(\w+)")?')
 
 
 class Finding(NamedTuple):
@@ -82,26 +83,26 @@ def check(url: str) -> list[Finding]:
 
 
 def _findings(response: _Response) -> Iterator[Finding]:
-    page, header = _Page(response), response.headers.get("speculation-rules", "")
-    named = re.search(rf'"([^"]*{speculation.SHOWN}[^"]*)"', header)
+    page, header = _Page(response), ",".join(response.headers.get_all("speculation-rules", []))
+    named = re.findall(rf'"([^"]*{speculation.SHOWN}[^"]*)"', header)
     if not _secure(response.url):
         yield Finding("fault", "Browsers prefetch only over HTTPS, or from localhost.")
-    if page.script and named:
-        yield Finding(
-            "fault", "The page has both the script and the header, which count views twice: keep one."
-        )
+    if len(named) + bool(page.script) > 1:
+        twice = "both the script and the header" if page.script else "the header twice"
+        yield Finding("fault", f"The page has {twice}, so each view counts twice: keep one.")
     cookies = response.headers.get_all("set-cookie", [])
     if any(re.match(speculation.signed_in(), cookie, re.IGNORECASE) for cookie in cookies):
         yield Finding("note", "The page gives strangers a session cookie, so they may be taken as signed in.")
     if page.script:
         yield from _by_script(response.url, page, page.script)
     elif named:
-        yield from _by_header(response.url, page, _joined(response.url, named[1]))
+        yield from _by_header(response.url, page, _joined(response.url, named[0]))
     else:
         yield Finding(
             "fault",
             f"The page has neither a script tag for {layout.SCRIPT} nor nextpage's Speculation-Rules header. "
-            "The header is absent while the export is off, and in an nginx location with its own add_header.",
+            "The header is absent while the export is off. nginx needs the include, a reload after any "
+            "change of cookies, and nextpage's two add_header lines in the innermost block that has any.",
         )
 
 
@@ -110,7 +111,7 @@ def _by_script(url: str, page: _Page, tag: dict[str, str]) -> Iterator[Finding]:
         yield _elsewhere(source)
         return
     script = _get(source)
-    if script.status != 200 or not (found := re.search(r'"shards":(\d+)', script.text)):
+    if script.status != 200 or not (found := _EDITION.search(script.text)):
         yield Finding(
             "fault", f"{source} is not the script (status {script.status}): upload the export there."
         )
@@ -126,12 +127,13 @@ def _by_script(url: str, page: _Page, tag: dict[str, str]) -> Iterator[Finding]:
             "The content security policy blocks the rules: give the script tag the page's nonce, add "
             "'inline-speculation-rules' to script-src, or use the header instead.",
         )
-    if not (shards := int(found[1])):
+    edition = layout.Edition.of({"shards": int(found[1]), "edition": found[2]})
+    if not edition.shards:
         yield Finding("fault", "Prefetching is switched off: export again, without --off.")
         return
     yield _logged(_get(urljoin(source, layout.SIGNAL)), cache_proof=True)
     path = urlsplit(url).path or "/"
-    shard = _get(urljoin(source, layout.shard(path, shards)))
+    shard = _get(urljoin(source, edition.file_of(path)))
     try:
         rows = shard.json().get(path, {})
         hinted = [hint for hint, _ in rows.get(layout.ENTRY, rows.get(layout.ANY, []))]

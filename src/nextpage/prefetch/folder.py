@@ -3,9 +3,9 @@
 import fcntl
 import json
 import os
-import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nextpage.errors import NextpageError
@@ -14,6 +14,7 @@ from nextpage.prefetch import layout
 
 LEDGER = "nextpage-files.json"
 """Lists what we wrote. Nothing else is ever replaced or deleted."""
+_ASIDE = ".nextpage-aside"
 
 
 def ours(folder: Path) -> set[str]:
@@ -22,38 +23,43 @@ def ours(folder: Path) -> set[str]:
     return {name for name in names if name.startswith("nextpage") and ".." not in name.split("/")}
 
 
-def publish(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Make these our files in the folder, in this order.
-
-    All are written aside before any is renamed into place, so a failure changes nothing, and a reader
-    gets each file whole. No file depends on another's being of the same export.
-    """
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the folder, and be its only writer while the block runs."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            _publish(folder, files)
+            yield
         finally:
             os.close(lock)
     except OSError as error:
         raise NextpageError(f"Cannot export to {folder}: {error.strerror}.") from error
 
 
-def _publish(folder: Path, files: Mapping[str, bytes]) -> None:
-    old = ours(folder)
+def publish(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Make these our files in a `locked` folder, in this order.
+
+    All are written aside before any is renamed into place, so a full disk changes nothing, and a reader
+    gets each file whole. If the renaming is cut short, the ledger lists old and new, for the next export.
+    """
+    old, aside = ours(folder), folder / _ASIDE
     changed = [name for name, content in files.items() if not _holds(folder / name, content)]
     for name in sorted(set(changed) - old) + ([] if old else [LEDGER]):
         if os.path.lexists(folder / name):
             raise NextpageError(f"{folder / name} was not written by nextpage: move it, or export elsewhere.")
-    with tempfile.TemporaryDirectory(prefix=".nextpage-", dir=folder) as aside:
+    aside.mkdir(0o700, exist_ok=True)  # An export that was killed has left it.
+    try:
         for number, name in enumerate(changed):
-            Path(aside, str(number)).write_bytes(files[name])
+            (aside / str(number)).write_bytes(files[name])
         for parent in {(folder / name).parent for name in changed}:
             parent.mkdir(parents=True, exist_ok=True)
         _record(folder, old | files.keys())
         for number, name in enumerate(changed):
-            Path(aside, str(number)).replace(folder / name)
+            (aside / str(number)).replace(folder / name)
+    finally:
+        shutil.rmtree(aside)
     for name in old - files.keys():
         (folder / name).unlink(missing_ok=True)
         with suppress(OSError):  # A folder that still holds something stays.

@@ -1,8 +1,9 @@
 """The files of an export, for those who write them and those who read them."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nextpage.files import PathLike
 
@@ -10,23 +11,41 @@ SCRIPT = "nextpage.js"
 SIGNAL = "nextpage-signal"
 """It has no extension, so that rules which cache assets or keep them out of the log pass it by."""
 STATE = "nextpage.json"
-"""`shards`, which is 0 while prefetching is off, and `signed_in`, the regex for session cookies."""
+"""The fields of an `Edition`, and `signed_in`, the regex for session cookies."""
 NGINX = "nextpage-nginx.conf"
+NGINX_HEADERS = (
+    "add_header Speculation-Rules $nextpage_rules;",
+    "add_header Clear-Site-Data $nextpage_forget;",
+)
+"""The owner places these. In the include they would hide every header that its block inherits."""
 
 ANY, ENTRY = "*", ""
 """A shard maps page -> the page before it -> [[URL, percent], ...]. These stand for any page and for none."""
 
 
-def shard(page: str, shards: int) -> str:
-    """The file that holds a page's hints. The script computes the same."""
-    digest = 0
-    for byte in page.encode():
-        digest = (digest * 31 + byte) % 1_000_003
-    return shard_file(digest % shards, shards)
+class Edition(NamedTuple):
+    """Where the hints are."""
 
+    shards: int = 0
+    """In how many files. It is 0 while prefetching is off."""
+    edition: str = ""
+    """A digest of the script and its settings, which names their folder."""
 
-def shard_file(number: int, shards: int) -> str:
-    return f"nextpage-hints/{shards}/{number}.json"
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> "Edition":
+        """What is damaged has no hints. Where no edition is named, the folder is named after the shards."""
+        shards = settings.get("shards")
+        return cls(shards, str(settings.get("edition") or shards)) if isinstance(shards, int) else cls()
+
+    def file_of(self, page: str) -> str:
+        """The script computes the same."""
+        digest = 0
+        for byte in page.encode():
+            digest = (digest * 31 + byte) % 1_000_003
+        return self.file(digest % self.shards)
+
+    def file(self, number: int) -> str:
+        return f"nextpage-hints/{self.edition}/{number}.json"
 
 
 def read(folder: PathLike, name: str) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 // Looks up the hints for this page, tells the site's own log what it shows and fetches, then fetches.
 // `export` fills in SETTINGS, and drops comment lines and the spaces around punctuation.
 (() => {
-  const { shards, holdout, prerender, signedIn, unwanted } = SETTINGS;
+  const { shards, edition, holdout, prerender, signedIn, unwanted } = SETTINGS;
   const { origin } = location;
   const script = document.currentScript;
   const session = new RegExp(signedIn, "i");
@@ -16,13 +16,14 @@
     if (!shards) return [];
     let digest = 0;
     for (const letter of page) digest = (digest * 31 + letter.charCodeAt()) % 1000003;
-    const file = `nextpage-hints/${shards}/${digest % shards}.json${query}`;
+    const file = `nextpage-hints/${edition}/${digest % shards}.json${query}`;
     try {
       // Revalidating is what makes a new export, or `export --off`, take effect at once.
       const response = await fetch(new URL(file, script.src), { cache: "no-cache" });
-      // This copy of the script is out of date, so the next page should get a new one.
-      if (response.status == 404) fetch(script.src, { cache: "reload" });
-      const rows = (await response.json())[page];
+      const table = response.ok && (await response.json().catch(() => {}));
+      // This copy of the script is out of date. Hosts say so by 404, by 403, or with their home page.
+      if (!table) await fetch(script.src, { cache: "reload" });
+      const rows = table[page];
       return rows[before] || rows["*"];
     } catch {
       return [];

@@ -61,7 +61,7 @@ def held_back(pages: Pages, options: Options) -> list[str | None]:
     known = {
         PRIVATE: ~pages.publishable,
         "a page group": facts["grouped"],
-        "seen redirecting": facts["redirected"],
+        "seen redirecting": facts["redirected"] | (facts["status"] // 100 == 3),
         "now fails": facts["status"] >= 400,
         f"not seen for {GONE_DAYS} days": (facts["last_seen"] > 0)
         & (facts["last_seen"] < today - GONE_DAYS * DAY),

@@ -103,7 +103,7 @@ class Keeper:
 
     def _export(self) -> None:
         if self._job.export:
-            export(self._model, self._job.export, self._job.options)
+            export(self._model, self._job.export, self._job.options, unless_off=True)
 
     def _share(self, follower: "Follower | None" = None) -> None:
         """Bring the server and the export folder up to date."""

@@ -38,7 +38,7 @@ class _Site:
         self.folder = Path(folder).absolute()
         self.slow: set[str] = set()
         self._look()
-        if not self.shards and not layout.is_off(folder):
+        if not self.edition.shards and not layout.is_off(folder):
             logging.getLogger("nextpage").warning(
                 "Nothing is prefetched until %s holds an export.", self.folder
             )
@@ -50,7 +50,7 @@ class _Site:
         urls = []
         if self._on() and self._welcome(request):
             try:
-                hints = layout.read(self.folder, layout.shard(shown[1], self.shards))[shown[1]][layout.ANY]
+                hints = layout.read(self.folder, self.edition.file_of(shown[1]))[shown[1]][layout.ANY]
                 urls = [url for url, _ in hints if url.startswith("/") and url not in self.slow]
             except (LookupError, TypeError, ValueError, AttributeError, ZeroDivisionError):
                 pass  # The page has no hints, or the export is damaged or has just been switched off.
@@ -95,15 +95,16 @@ class _Site:
     def _on(self) -> bool:
         if time.monotonic() - self.looked > _LOOK_EVERY:
             self._look()
-        return self.shards > 0
+        return self.edition.shards > 0
 
     def _look(self) -> None:
         self.looked = time.monotonic()
         state = layout.read(self.folder, layout.STATE)
         try:
-            self.session, self.shards = re.compile(state["signed_in"], re.IGNORECASE), int(state["shards"])
-        except (KeyError, TypeError, ValueError, re.error):
-            self.shards = 0
+            self.session = re.compile(state["signed_in"], re.IGNORECASE)
+            self.edition = layout.Edition.of(state)
+        except (KeyError, TypeError, re.error):
+            self.edition = layout.Edition()
 
 
 class ASGIMiddleware:
