@@ -40,6 +40,15 @@ def process_seconds(*command: object, runs: int = 3) -> float:
     return seconds(lambda: subprocess.run(list(map(str, command)), check=True, capture_output=True), runs)
 
 
+def process_costs(*command: object) -> tuple[float, float, int]:
+    """Seconds, seconds of processor time, and MiB at the peak."""
+    # Through `time`, since a child of this process would start with this process's peak.
+    timed = ["/usr/bin/time", "-f", "%e %U %S %M", *map(str, command)]
+    done = subprocess.run(timed, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    elapsed, user, system, peak = done.stderr.split()[-4:]
+    return float(elapsed), float(user) + float(system), int(peak) // 1024
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(map(str, row)), "|")

@@ -6,16 +6,14 @@ With NEXTPAGE_SPARK, a master's URL, the largest is learned on Spark as well.
 
 import os
 import shutil
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 from unittest.mock import patch
 
 from xopen import xopen
 
 import nextpage
-from benchmarks.common import NEXTPAGE, sequences, table
+from benchmarks.common import NEXTPAGE, process_costs, sequences, table
 from nextpage.evaluation.replay import frozen
 from nextpage.evaluation.scores import score
 from nextpage.evaluation.split import split
@@ -68,22 +66,7 @@ def _logs(scratch: Path, millions: int) -> Path:
 
 
 def _learn(logs: Path, scratch: Path, *options: str) -> tuple[float, float, int]:
-    """Seconds, seconds of processor time, and MiB at the peak."""
-    start = time.perf_counter()
-    # Through `time`, since a child of this process would start with this process's peak.
-    command = [
-        "/usr/bin/time",
-        "-f",
-        "%U %S %M",
-        *NEXTPAGE,
-        "learn",
-        logs,
-        "-o",
-        scratch / "site.model",
-        *options,
-    ]
-    user, system, peak = subprocess.run(command, check=True, capture_output=True).stderr.split()[-3:]
-    return time.perf_counter() - start, float(user) + float(system), int(peak) // 1024
+    return process_costs(*NEXTPAGE, "learn", logs, "-o", scratch / "site.model", *options)
 
 
 def _shuffled(logs: Path) -> list[str]:
