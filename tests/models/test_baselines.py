@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 
 from nextpage import Sessions
 from nextpage.models.catalog import kind_of
-from tests.models.literal import answer, followers, histories, learn, logs, longest_match, runs, shares
+from tests.models.literal import (
+    answer,
+    followers,
+    histories,
+    learn,
+    logs,
+    longest_match,
+    runs,
+    sessions_of,
+    shares,
+)
 
 
 def longest_repeating(log, threshold):
@@ -117,3 +127,12 @@ def test_the_earlier_periods_of_a_large_log_are_not_forgotten(name):
     updated = kind_of(name)().update(earlier).update(later)
     assert {page for page, _ in counted.predict(["/a"])} == {"/b", "/c"}
     assert counted.predict(["/"]) == updated.predict(["/"])
+
+
+@pytest.mark.parametrize("name", ["lrs", "selective-markov", "pagerank"])
+def test_past_their_limit_they_keep_and_fit_the_latest_sessions(name, tmp_path):
+    model = learn(["ab"] * 5000 + ["ac"] * 30 + ["ad"] * 20, name, views=101)
+    assert answer(model, "a") == answer(learn(["ac"] * 30 + ["ad"] * 20, name), "a")
+    model.save(tmp_path / "site.model")
+    assert (tmp_path / "site.model").stat().st_size < 10_000
+    assert answer(model.update(sessions_of(["ae" * 100])), "a") == {"e": 1}

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import nextpage
+from nextpage.models.pruning import STEP
 from tests.models.literal import answer, histories, learn, logs, sessions_of, shares
 
 TABLE_1 = ["abcf", "abcea", "abcf", "abcea", "abcea", "bca", "fbce", "bca", "fbfb", "fbfb", "fbfb"]
@@ -61,3 +62,18 @@ def test_updating_and_merging_equal_learning_at_once(first, second):
     merged = learn(first, "wap").merge(learn(second, "wap"))
     for history in histories(first + second):
         assert answer(updated, history) == answer(merged, history) == answer(whole, history)
+
+
+def test_a_large_tree_opens_with_the_same_votes(tmp_path):
+    rng = random.Random(0)
+    model = learn(["".join(rng.choices("abcdefgh", k=12)) for _ in range(3000)], "wap")
+    model.save(tmp_path / "site.model")
+    assert model.nodes > STEP and answer(nextpage.load(tmp_path / "site.model"), "ab") == answer(model, "ab")
+
+
+def test_a_tree_past_its_limit_learns_no_more():
+    model = learn(["abcdefgh"], "wap", limit=20)
+    for grow in (lambda: model.update(sessions_of(["ax"])), lambda: model.merge(model)):
+        with pytest.raises(nextpage.NextpageError, match="past 20 nodes"):
+            grow()
+    assert answer(model, "a") == {"b": 1}

@@ -124,3 +124,10 @@ with nextpage.stream({str(archive)!r}, sizes=SMALL):
     )
     assert done.returncode == -signal.SIGKILL and str(tmp_path) in done.stdout
     assert not list(tmp_path.iterdir())
+
+
+def test_evaluate_and_saved_counts_take_a_large_log(archive, expected, cli, monkeypatch):
+    monkeypatch.setattr(sys.modules["nextpage.scale.stream"], "Sizes", lambda: SMALL)
+    assert "This covers the latest" in cli("evaluate", archive, "--model", "markov").stderr
+    counted = cli("paths", archive, "--counts", "site.paths", "--json").stdout
+    assert pl.read_ndjson(counted.encode()).equals(nextpage.paths(expected))

@@ -51,12 +51,13 @@ def evaluate(
     from nextpage.models.catalog import choose
     from nextpage.prefetch.economy import economy
     from nextpage.prefetch.options import Options
-    from nextpage.sessions.read import read
+    from nextpage.scale.stream import stream
 
     check_outputs(logs, out, *curves or ())
     chosen = choose(models or [], options_of(assignments))
     writers = [_curve_writer(path) for path in curves or ()]
-    sessions = read(logs, settings)
+    with stream(logs, settings) as found:
+        sessions = found.latest()
     results = [
         scores.evaluate(sessions, name, online=online, train=train, **options) for name, options in chosen
     ]

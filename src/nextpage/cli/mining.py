@@ -72,7 +72,7 @@ def source(
 
     with stream(logs, settings, spark=spark) as found:
         if counts is not None:
-            return accumulate(counts, found.last(found.periods), length)
+            return accumulate(counts, found, length)
         if segmented or found.periods == 1:
             return found.latest()
         return count_paths(found, length or USUAL_LENGTH)

@@ -1,6 +1,7 @@
 """Asking a model, after each page view, what comes next."""
 
 import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +55,7 @@ def online(model: Model, sessions: Sessions, top: int = 10, *, steps: int = 20_0
     A model may renumber its pages as it learns, so ids compare only within a row. Beyond `steps` sessions,
     several are predicted between updates.
     """
+    sessions = replace(sessions, attributes=None)  # Slicing them would cost more than all the rest.
     began, over = sessions.time[sessions.offsets[:-1]], sessions.time[sessions.offsets[1:] - 1]
     by_end = np.argsort(over, kind="stable")
     finished = np.searchsorted(over[by_end], began) if sessions.time.any() else np.arange(len(sessions))

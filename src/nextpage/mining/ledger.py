@@ -10,15 +10,17 @@ import json
 import logging
 import zipfile
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
+from nextpage.arrays import Mask, offsets_of
 from nextpage.clock import NEVER
 from nextpage.errors import NextpageError
 from nextpage.files import PathLike, replacing
-from nextpage.mining.counts import USUAL_LENGTH, PathCounts
+from nextpage.mining.counts import USUAL_LENGTH, PathCounts, Rows
 from nextpage.sessions.pages import FACTS, Pages
 from nextpage.sessions.sessions import Sessions
 
@@ -39,49 +41,70 @@ class _Ledger:
     """For each input without times, its digest and its number of sessions."""
 
 
-def accumulate(path: PathLike, sessions: Sessions, max_length: int | None = None) -> PathCounts:
-    """Add the sessions that the file does not hold yet, and give the counts of all that it then holds."""
+def accumulate(path: PathLike, periods: Iterable[Sessions], max_length: int | None = None) -> PathCounts:
+    """Add the sessions that the file does not hold yet, and give the counts of all that it then holds.
+
+    The periods are in order. They are gone through more than once, and never held together.
+    """
     if Path(path).exists():
         ledger = _read(path)
     else:
-        nothing = PathCounts.of(sessions[:0], USUAL_LENGTH if max_length is None else max_length)
+        nothing = PathCounts.of(Sessions.from_lists([]), USUAL_LENGTH if max_length is None else max_length)
         ledger = _Ledger(nothing, nothing)
     if max_length is not None and max_length > (length := ledger.settled.max_length):
         raise NextpageError(f"{path} counts paths of up to {length} pages: start a new file for longer ones.")
-    if known := (_add_timed if sessions.time.any() else _add_untimed)(ledger, sessions):
+    timed = next(iter(periods)).time.any()
+    if known := (_add_timed if timed else _add_untimed)(ledger, periods):
         note = "%s of these sessions are no newer than what %s holds, so they were not added."
         logging.getLogger("nextpage").info(note, f"{known:,}", path)
     _write(path, ledger)
     return ledger.settled + ledger.recent
 
 
-def _add_timed(ledger: _Ledger, sessions: Sessions) -> int:
+def _add_timed(ledger: _Ledger, periods: Iterable[Sessions]) -> int:
     """Count what is new, and give the number of sessions that are not."""
-    starts, until = sessions.time[sessions.offsets[:-1]], int(sessions.time.max())
+    outlines = [(part.time[part.offsets[:-1]], part.ended, part.time.max(keepdims=True)) for part in periods]
+    starts, ended, lasts = map(np.concatenate, zip(*outlines, strict=True))
+    until = int(lasts.max())
     covers_recent = starts.min() <= ledger.cut and until >= ledger.until
     new = starts >= ledger.cut if covers_recent else starts > ledger.until
     if new.any():
         if not covers_recent:
             ledger.settled += ledger.recent
-        ledger.cut, ledger.until = int(starts[new & ~sessions.ended].min(initial=until + 1)), until
-        ledger.settled += PathCounts.of(sessions[new & (starts < ledger.cut)], ledger.settled.max_length)
-        ledger.recent = PathCounts.of(sessions[new & (starts >= ledger.cut)], ledger.settled.max_length)
+        ledger.cut, ledger.until = int(starts[new & ~ended].min(initial=until + 1)), until
+        ledger.recent = PathCounts.of(Sessions.from_lists([]), ledger.settled.max_length)
+        _count(ledger, periods, settled=new & (starts < ledger.cut), recent=new & (starts >= ledger.cut))
     return int(np.count_nonzero(~new))
 
 
-def _add_untimed(ledger: _Ledger, sessions: Sessions) -> int:
+def _add_untimed(ledger: _Ledger, periods: Iterable[Sessions]) -> int:
     """Without times, what is known is an earlier input that this one begins with."""
-    checksums = np.array([zlib.crc32(ascii(key).encode()) for key in sessions.pages.keys], np.uint32)
-    names = checksums[sessions.page]
+
+    def outline(part: Sessions) -> tuple[Rows, Rows]:
+        checksums = np.array([zlib.crc32(ascii(key).encode()) for key in part.pages.keys], np.uint32)
+        return part.lengths, checksums[part.page]
+
+    lengths, names = map(np.concatenate, zip(*map(outline, periods), strict=True))
 
     def digest(count: int) -> str:
-        offsets = sessions.offsets[: count + 1]
+        offsets = offsets_of(lengths[:count])
         return hashlib.sha256(offsets.tobytes() + names[: offsets[-1]].tobytes()).hexdigest()
 
     known = max((count for seen, count in ledger.untimed.items() if digest(count) == seen), default=0)
-    ledger.untimed[digest(len(sessions))] = len(sessions)
-    ledger.settled += PathCounts.of(sessions[known:], ledger.settled.max_length)
+    ledger.untimed[digest(len(lengths))] = len(lengths)
+    _count(ledger, periods, settled=np.arange(len(lengths)) >= known)
     return known
+
+
+def _count(ledger: _Ledger, periods: Iterable[Sessions], **chosen: Mask) -> None:
+    """Add to each named part of the ledger the sessions that its mask marks among all the periods'."""
+    first = 0
+    for sessions in periods:
+        for part, mask in chosen.items():
+            if (here := mask[first : first + len(sessions)]).any():
+                counts = getattr(ledger, part)
+                setattr(ledger, part, counts + PathCounts.of(sessions[here], counts.max_length))
+        first += len(sessions)
 
 
 def _write(path: PathLike, ledger: _Ledger) -> None:

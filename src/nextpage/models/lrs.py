@@ -10,9 +10,8 @@ from dataclasses import dataclass
 
 from nextpage.counting.contexts import Clicks
 from nextpage.counting.tree import Tree
-from nextpage.models.clicks import counted
 from nextpage.models.options import MAX_ORDER, option
-from nextpage.models.pruning import thinned
+from nextpage.models.pruning import counted_if_frequent, thinned
 from nextpage.models.tabled import RefitOptions, Refitted
 
 
@@ -32,5 +31,5 @@ class Lrs(Refitted):
         return self.options.order
 
     def _fit(self, clicks: Clicks) -> Tree:
-        rows = counted(clicks, self.options.order).rows()
+        rows = counted_if_frequent(clicks, self.options.order, self.options.threshold + 1).rows()
         return thinned(rows, rows["count"] > self.options.threshold)

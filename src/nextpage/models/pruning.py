@@ -1,11 +1,17 @@
-"""Questions about a tree's rows, for the methods that prune."""
+"""What the methods that prune share: questions about a tree's rows, and trees without their rare parts."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from nextpage.arrays import Mask, ranked
-from nextpage.counting.store import ROOTS, Records
+from nextpage.compiled import hot_kernel
+from nextpage.counting.contexts import Clicks, Ids
+from nextpage.counting.store import ROOT, ROOTS, Records, Store, add, reach
 from nextpage.counting.tree import Tree
+from nextpage.models.clicks import counted
+
+STEP = 1 << 14
+"""The nodes to work on in one call of a kernel: few enough to reserve memory for the worst case."""
 
 
 def depths(rows: Records) -> NDArray[np.int64]:
@@ -33,6 +39,33 @@ def thinned(rows: Records, predicted: Mask) -> Tree:
     while len(above := above[~wanted[above]]):
         wanted[above] = True
         above = rows["parent"][above]
-    tree = Tree.from_rows(rows)
-    tree.keep(wanted)
+    wanted[:ROOTS] = True
+    kept, moved_to = rows[wanted], (np.cumsum(wanted) - 1) * wanted
+    for link in ("parent", "latest"):
+        kept[link] = moved_to[kept[link]]
+    return Tree.from_rows(kept)
+
+
+def counted_if_frequent(clicks: Clicks, order: int, least: int) -> Tree:
+    """As `counted`, but a context of two pages or more has followers only if it occurs `least` times.
+
+    Contexts grow a page at a time, so the rare ones, which are nearly all, never take up memory.
+    """
+    tree, last = counted(clicks, 0), np.zeros(len(clicks.page), np.bool_)
+    last[clicks.offsets[1:] - 1] = True
+    view, node = np.arange(len(last)), np.full(len(last), ROOT, np.int32)
+    for length in range(order + 1):
+        counts = ~clicks.context_only[view] & (length > 0)
+        for first in range(0, len(view), STEP):
+            part = slice(first, first + STEP)
+            _follow(tree.reserve(len(view[part])), node[part], clicks.page[view[part]], counts[part])
+        goes_on = ~last[view] & ((length == 0) | (np.bincount(node)[node] >= least))
+        view, node = view[goes_on] + 1, node[goes_on]
     return tree
+
+
+@hot_kernel
+def _follow(store: Store, node: Ids, page: Ids, counts: Mask) -> None:
+    """Move each node on by its page."""
+    for at in range(len(node)):
+        node[at] = add(store, node[at], page[at], 1.0) if counts[at] else reach(store, node[at], page[at])

@@ -24,7 +24,7 @@ from nextpage.counting.store import NONE, ROOTS, Records, Store
 from nextpage.counting.tree import Tree
 from nextpage.models.clicks import counted
 from nextpage.models.options import MAX_ORDER, option
-from nextpage.models.pruning import depths, places, thinned
+from nextpage.models.pruning import counted_if_frequent, depths, places, thinned
 from nextpage.models.tabled import RefitOptions, Refitted
 
 _HOLD_OUT_EVERY = 5
@@ -53,10 +53,12 @@ class SelectiveMarkov(Refitted):
         options = self.options
         if options.pruning == "error":
             rows, earned = _by_error(clicks, options.order)
+        elif options.pruning == "support":
+            rows = counted_if_frequent(clicks, options.order, options.support).rows()
+            earned = rows["total"] >= options.support
         else:
             rows = counted(clicks, options.order).rows()
-            by_support = options.pruning == "support"
-            earned = rows["total"] >= options.support if by_support else _confident(rows, options.confidence)
+            earned = _confident(rows, options.confidence)
         return thinned(rows, (earned | (depths(rows) <= 1))[rows["parent"]])
 
 

@@ -1,7 +1,9 @@
 """What the published methods share: a second tree to predict from, and a schedule for refitting it."""
 
+import logging
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
@@ -10,7 +12,7 @@ from nextpage.counting.contexts import Clicks, Ids, Positions, Ranking, rank_lon
 from nextpage.counting.tree import Tree
 from nextpage.models.archive import Arrays
 from nextpage.models.base import Model
-from nextpage.models.clicks import joined, views_in
+from nextpage.models.clicks import between, joined, views_in
 from nextpage.models.options import Options, option
 
 _BULK = 10_000  # An update of this many page views, such as a day's log, always refits.
@@ -49,6 +51,7 @@ class Tabled(Model):
 @dataclass(frozen=True)
 class RefitOptions(Options):
     refit: float = option(0.02, "Refit once the page views have grown by this share. 0 is at each update.")
+    views: int = option(5_000_000, "The most page views to keep. The oldest sessions make way.", low=1)
 
 
 class Refitted(Tabled):
@@ -66,7 +69,7 @@ class Refitted(Tabled):
 
     @abstractmethod
     def _fit(self, clicks: Clicks) -> Tree:
-        """Make the table from all sessions so far."""
+        """Make the table from all the sessions that are kept."""
 
     def _learn(self, clicks: Clicks) -> None:
         super()._learn(clicks)
@@ -79,6 +82,7 @@ class Refitted(Tabled):
 
     def _settle(self) -> None:
         if self._views > self._views_fitted * (1 + self.options.refit):
+            self._forget_oldest()
             self.table, self._views_fitted = self._fit(self._joined()), self._views
 
     def _merge(self, other: Self, ids: Ids) -> None:
@@ -99,6 +103,20 @@ class Refitted(Tabled):
         self._sessions.append(clicks)
         self._views += views_in(clicks)
 
+    def _forget_oldest(self) -> None:
+        if (excess := self._views - self.options.views) > 0:
+            _note_limit(self.name, self.options.views)
+            clicks = self._joined()
+            first = int(np.searchsorted(clicks.offsets[:-2], excess))  # The last one stays, however long.
+            self._sessions, self._views = [], 0
+            self._remember(between(clicks, first, len(clicks.ended)))
+
     def _joined(self) -> Clicks:
         self._sessions = [joined(self._sessions)]
         return self._sessions[0]
+
+
+@cache
+def _note_limit(model: str, views: int) -> None:
+    note = "The model %s is fitted on the latest %s page views. Its option views sets that limit."
+    logging.getLogger("nextpage").info(note, model, f"{views:,}")

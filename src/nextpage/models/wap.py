@@ -21,9 +21,11 @@ from nextpage.compiled import direct, hot_kernel
 from nextpage.counting.contexts import Clicks, Floats, Ids, Positions, Ranking, find, offer, rank_followers
 from nextpage.counting.store import ENTRY, LEAD, NONE, ROOT, ROOTS, Store, add, child, count_of, reach
 from nextpage.counting.tree import Tree
+from nextpage.errors import NextpageError
 from nextpage.models.archive import Arrays
 from nextpage.models.clicks import views_in
 from nextpage.models.options import MAX_ORDER, Options, option
+from nextpage.models.pruning import STEP
 from nextpage.models.tabled import Tabled
 
 _GRAIN = 2.0**-32  # Votes are multiples of this, so that their sums are exact in any order of learning.
@@ -35,6 +37,7 @@ class WapOptions(Options):
     alpha: float = option(2.0, "α: how much more each further matching page is worth.", high=1000)
     order: int = option(8, "The most pages of a history to match.", low=1, high=MAX_ORDER)
     support: int = option(1, "Only sequences that this many sessions began with have a vote.", low=1)
+    limit: int = option(15_000_000, "Learning is refused past this many nodes and sums of votes.")
 
 
 class Wap(Tabled):
@@ -49,6 +52,7 @@ class Wap(Tabled):
         self.votes = Tree()
 
     def _learn(self, clicks: Clicks) -> None:
+        self._require_room()
         super()._learn(clicks)
         views, (m, order, support) = views_in(clicks), self._rule
         _insert(self.table.reserve(views), self.votes.reserve(views * (order + 1)), clicks, m, order, support)
@@ -58,6 +62,7 @@ class Wap(Tabled):
         _rank_by_votes(self.votes.store, page, starts, stops, self.options.alpha, matches, ranking)
 
     def _merge(self, other: Self, ids: Ids) -> None:
+        self._require_room()
         super()._merge(other, ids)
         self._recount()
 
@@ -66,10 +71,18 @@ class Wap(Tabled):
         self._recount()
 
     def _recount(self) -> None:
-        self.votes = Tree()
-        _vote_all(
-            self.table.store, self.votes.reserve(len(self.table) * (self.options.order + 1)), *self._rule
-        )
+        self.votes, nodes = Tree(), np.arange(len(self.table), dtype=np.int32) + ROOTS
+        for first in range(0, len(nodes), STEP):
+            some = nodes[first : first + STEP]
+            votes = self.votes.reserve(len(some) * (self.options.order + 1))
+            _vote_all(self.table.store, votes, some, *self._rule)
+
+    def _require_room(self) -> None:
+        if len(self.table) + len(self.votes) > self.options.limit:
+            raise NextpageError(
+                f"The model wap holds every distinct session, and is past {self.options.limit:,} nodes: "
+                "learn it afresh from a shorter log, or set a lower order or a higher limit."
+            )
 
     @property
     def _rule(self) -> tuple[float, int, int]:
@@ -90,8 +103,8 @@ def _insert(prefixes: Store, votes: Store, clicks: Clicks, m: float, order: int,
 
 
 @hot_kernel
-def _vote_all(prefixes: Store, votes: Store, m: float, order: int, support: int) -> None:
-    for node in range(ROOTS, prefixes.used[0].nodes):
+def _vote_all(prefixes: Store, votes: Store, nodes: Ids, m: float, order: int, support: int) -> None:
+    for node in nodes:
         _cast(prefixes, votes, node, _vote(count_of(prefixes, node), m, support), order)
 
 
