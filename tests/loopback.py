@@ -1,6 +1,8 @@
-"""Ports for the servers that tests start."""
+"""Ports and threads for the servers that tests start."""
 
 import socket
+import threading
+from contextlib import contextmanager
 
 
 def free_port():
@@ -11,3 +13,15 @@ def free_port():
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def answering(server):
+    """Run a `socketserver` in a thread while the block runs."""
+    (thread := threading.Thread(target=server.serve_forever, args=(0.02,))).start()
+    try:
+        yield
+    finally:
+        server.shutdown()
+        thread.join()
+        server.server_close()

@@ -20,7 +20,7 @@ from nextpage.prefetch import layout
 from nextpage.prefetch.export import export
 from nextpage.prefetch.options import Options
 from nextpage.serve.middleware import ASGIMiddleware, WSGIMiddleware
-from tests.loopback import free_port, listening
+from tests.loopback import answering, free_port, listening
 
 WAYS = ("script", "nginx", "starlette", "flask")
 TAG = '<script src="/nextpage/nextpage.js" defer></script>'
@@ -137,7 +137,6 @@ def starlette_server(site, port):
         thread.join()
 
 
-@contextmanager
 def flask_server(site, port):
     app, request = flask.Flask("site"), flask.request
 
@@ -149,13 +148,7 @@ def flask_server(site, port):
     if site.way == "flask":
         app.wsgi_app = WSGIMiddleware(app.wsgi_app, site.folder)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)
-    server = make_server("127.0.0.1", port, app, threaded=True)
-    (thread := threading.Thread(target=server.serve_forever, args=(0.02,))).start()
-    try:
-        yield
-    finally:
-        server.shutdown()
-        thread.join()
+    return answering(make_server("127.0.0.1", port, app, threaded=True))
 
 
 @contextmanager
