@@ -14,6 +14,7 @@ from benchmarks.common import table
 from benchmarks.service import Service, learn, until, writing
 from nextpage import simulation
 from nextpage.counting.store import ROOTS
+from nextpage.live.follower import Follower
 
 FOLLOW = ("site.model", "--follow", "access.log", "--save-every", 0)
 _LAST = b"".join(  # Much later, so that every session has ended once the page /last is known.
@@ -89,8 +90,9 @@ def counts(model_file: Path) -> dict[Any, Any]:
 
 def _finish(home: Path, lines: list[bytes]) -> dict[Any, Any]:
     _append(home / "access.log", *lines, _LAST)
-    with Service(home, *FOLLOW):
-        until(lambda: nextpage.load(home / "site.model").knows("/last"))
+    with Follower(home / "site.model", [home / "access.log"]) as follower:
+        until(lambda: not follower.step() and follower.model.knows("/last"))
+        follower.save()
     return counts(home / "site.model")
 
 

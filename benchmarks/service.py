@@ -7,23 +7,23 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stdout
 from http.client import HTTPConnection
+from io import StringIO
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from benchmarks.common import NEXTPAGE
+from nextpage import cli
 
 
 def learn(log: Path, *options: str) -> None:
     """Make site.model beside a log."""
-    subprocess.run(
-        [*NEXTPAGE, "learn", log, "-o", log.with_name("site.model"), *options],
-        check=True,
-        capture_output=True,
-    )
+    with redirect_stdout(StringIO()):
+        if cli.run(["learn", str(log), "-o", str(log.with_name("site.model")), *options]):
+            raise RuntimeError(f"Nothing was learned from {log}.")
 
 
 class Reply(NamedTuple):

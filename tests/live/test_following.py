@@ -1,6 +1,5 @@
 import gzip
 import os
-import resource
 import shutil
 from datetime import UTC, datetime, timedelta
 
@@ -10,6 +9,7 @@ import nextpage
 from nextpage.live import recent, tail
 from nextpage.live.follower import Follower
 from nextpage.sessions.settings import Settings
+from tests.disk import full_disk
 
 BROWSER = "Mozilla/5.0 (X11; Linux x86_64; rv:143.0) Gecko/20100101 Firefox/143.0"
 
@@ -180,16 +180,9 @@ def test_a_full_disk_leaves_the_last_snapshot_and_says_so(log, lines, counts):
     with Follower(log.parent / "site.model", [log]) as follower:
         append(log, *lines[900:])
         drain(follower)
-        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
         for room in (1000, 2 * (log.parent / "site.model").stat().st_size):  # For neither file, and for one.
-            resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
-            try:
-                with pytest.raises(
-                    nextpage.NextpageError, match=r"Cannot write .*site\.model: File too large"
-                ):
-                    follower.save()
-            finally:
-                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            with full_disk(room), pytest.raises(nextpage.NextpageError, match=r"site\.model: File too large"):
+                follower.save()
             assert "File too large" in follower.problem
             assert counts() == before and set(log.parent.iterdir()) == files
         follower.save()

@@ -1,7 +1,6 @@
 import bz2
 import gzip
-import subprocess
-import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import polars as pl
@@ -156,33 +155,17 @@ def test_the_state_is_private_and_names_nobody(lines, write, learn, tmp_path):
     assert (tmp_path / "site.model").read_bytes() == (tmp_path / "other.model").read_bytes()
 
 
-def test_updates_at_once_take_turns(lines, write, learn, counts, cli, tmp_path):
-    first = cli(
-        "learn",
-        write("0.log", lines[:900]),
-        "-o",
-        "site.model",
-        "--update",
-        "--model",
-        "markov",
-        "--keep",
-        "behaviour",
-    )
-    assert "Saved the markov model" in first.stdout
-    command = [
-        sys.executable,
-        "-m",
-        "nextpage",
-        "learn",
-        write("1.log", lines[800:]),
-        "-o",
-        "site.model",
-        "--update",
-    ]
-    runs = [subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) for _ in range(2)]
-    said = [run.communicate()[0] for run in runs]
-    assert [run.returncode for run in runs] == [0, 0] and sum("added 0 new" in text for text in said) == 1
+def test_updates_at_once_take_turns(lines, write, learn, counts, tmp_path):
+    learn(write("0.log", lines[:900]), **PLAIN)
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(learn, [write("1.log", lines[800:])] * 2)).count(0) == 1
     learn(write("whole.log", lines), to="whole.model", **PLAIN)
     assert counts() == counts("whole.model")
     assert len(list(tmp_path.glob("site.model.*.state"))) == 1
-    assert "cannot change" in cli(*command[3:], "--model", "ppm", code=1).stderr
+
+
+def test_the_command_makes_a_model_then_adds_to_it_but_keeps_its_method(lines, write, cli):
+    command = "learn", write("access.log", lines[:900]), "-o", "site.model", "--update"
+    assert "Saved the markov model" in cli(*command, "--model", "markov").stdout
+    assert "added 0 new" in cli(*command).stdout
+    assert "cannot change" in cli(*command, "--model", "ppm", code=1).stderr

@@ -58,17 +58,11 @@ def settle():
 
 
 @every_way
-def test_a_predicted_click_needs_no_second_request(site, tab):
-    enter(site, tab, 2)
-    assert click(site, tab, "/a", 1)
-    assert sorted(site.asked()) == ["/", "/a", "/b", "/c"]
-    assert sorted(site.fetched()) == ["/a", "/b", "/c"]
-
-
-@every_way
 def test_the_stock_log_gives_every_forward_navigation_and_no_unused_prefetch(site, tab, cli):
     enter(site, tab, 2)
     assert click(site, tab, "/a", 1)
+    assert sorted(site.asked()) == ["/", "/a", "/b", "/c"], "a predicted click needs no second request"
+    assert sorted(site.fetched()) == ["/a", "/b", "/c"]
     assert not click(site, tab, "/d")
     act(site, tab.go_back, 1)
     assert click(site, tab, "/c")

@@ -1,6 +1,4 @@
 import gzip
-import resource
-import signal
 
 import pytest
 
@@ -8,6 +6,7 @@ from nextpage import NextpageError
 from nextpage.prefetch import layout
 from nextpage.prefetch.bundle import switch_off
 from nextpage.prefetch.export import export
+from tests.disk import full_disk
 from tests.prefetch.sites import hints_file, model_of
 
 
@@ -45,19 +44,12 @@ def test_a_file_of_the_same_name_that_is_not_ours_stops_the_export(tmp_path):
     assert contents(tmp_path) == {layout.SCRIPT: b"mine"}
 
 
-def test_an_export_that_cannot_be_written_leaves_the_old_one_whole(tmp_path, cli):
-    export(chain(3), tmp_path / "out")
-    before = contents(tmp_path / "out")
-    chain(40).save(tmp_path / "site.model")
-
-    def fill_the_disk():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
-
-    assert (
-        "Cannot export" in cli("export", "site.model", "-o", "out", code=1, preexec_fn=fill_the_disk).stderr
-    )
-    assert contents(tmp_path / "out") == before
+def test_an_export_that_cannot_be_written_leaves_the_old_one_whole(tmp_path):
+    export(chain(3), tmp_path)
+    before, larger = contents(tmp_path), chain(40)
+    with full_disk(room=2000), pytest.raises(NextpageError, match="Cannot export"):
+        export(larger, tmp_path)
+    assert contents(tmp_path) == before
 
 
 def test_no_private_page_is_named_as_a_hint_or_as_its_context(tmp_path):

@@ -76,15 +76,6 @@ def test_a_replaced_model_is_taken_up_and_a_damaged_one_is_not(tmp_path):
     assert exported(hints) == ""
 
 
-def test_a_keeper_that_dies_is_replaced_while_answers_go_on(grow, tmp_path):
-    with Service(tmp_path, *FOLLOW) as service:
-        os.kill(service.keeper, signal.SIGKILL)
-        assert list(until(lambda: problems(service))) == ["keeper"]
-        assert service.pages_after("/")
-        grow(500)
-        until(lambda: service.metric("lines_total") == 500 and not problems(service))
-
-
 def test_following_is_measured_locked_and_saved_on_the_way_out(grow, tmp_path, cli):
     with Service(tmp_path, "site.model", "--follow", "access.log", "--save-every", 3600) as service:
         grow(500)
@@ -92,7 +83,7 @@ def test_following_is_measured_locked_and_saved_on_the_way_out(grow, tmp_path, c
         saved = nextpage.load(tmp_path / "site.model").nodes
         grow(500)
         until(lambda: service.metric("lines_total") == 1000)
-        second = cli("serve", *FOLLOW, "--port", 0, code=1)
+        second = cli("learn", "access.log", "-o", "site.model", code=1)
         assert "`serve --follow` is keeping it" in second.stderr
 
         figures = "clicks_total", 'hits_total{top="3"}', 'accuracy{top="3"}', 'accuracy{top="1"}'
@@ -105,10 +96,16 @@ def test_following_is_measured_locked_and_saved_on_the_way_out(grow, tmp_path, c
     assert nextpage.load(tmp_path / "site.model").nodes > saved
 
 
-def test_a_bad_log_and_a_bad_export_folder_show_in_health_which_quotes_no_log(grow, tmp_path):
+def test_a_dead_keeper_a_bad_log_and_a_bad_folder_show_in_health_while_answers_go_on(grow, tmp_path):
     (tmp_path / "other.log").touch()
     (tmp_path / "hints").touch()
     with Service(tmp_path, *FOLLOW, "--follow", "other.log", "--export", "hints") as service:
+        os.kill(service.keeper, signal.SIGKILL)
+        until(lambda: list(problems(service)) == ["keeper"])
+        assert service.pages_after("/")
+        grow(500)
+        until(lambda: service.metric("lines_total") == 500 and list(problems(service)) == ["export"])
+
         (tmp_path / "other.log").write_text("/secret,b\n1,2\n" * 9)
         until(lambda: problems(service).keys() == {"log", "export"})
         assert "secret" not in service.get("/health").text
