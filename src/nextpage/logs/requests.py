@@ -29,6 +29,7 @@ _PAGE_VIEW = (
 _VISITOR_COOKIES = ("_ga", r"_pk_id[^=]*", "ajs_anonymous_id", "Apache", "uid", r"visitor_?(?:id)?")
 _SESSION_COOKIES = (r"[\w.-]*sess(?:ion)?_?(?:id)?", r"(?:connect\.)?sid")
 _ADDRESS = r"^(\d+\.\d+\.\d+\.\d+|\[?[\da-fA-F]*:[\da-fA-F]*:|unknown|-$)"
+_SHORT_IPV6 = r"^([1-9a-f][0-9a-f]{0,3}::?){2,7}[1-9a-f][0-9a-f]{0,3}$"
 _PORT = r"^\[(.*)\](?::\d+)?$|^([^:]*):\d+$|^(.*):\d{5}$|^((?:[^:]+:){7}[^:]+):\d+$"
 _PERSONAL = r"\S@\S+\.\w|\b\d{1,3}(\.\d{1,3}){3}\b|[\da-fA-F]*(:[\da-fA-F]*){3}|::"
 
@@ -151,15 +152,14 @@ def _addresses(found: Columns) -> None:
         found["address"] = found["peer"].str.strip_chars_end("0123456789").str.strip_suffix(":")
     if (address := found.get("address")) is None:
         return
-    if not (odd := address.str.contains("[:,]")).any():
+    odd = address.str.contains("[:,]").arg_true()
+    if not len(odd := odd.filter(~address[odd].str.contains(_SHORT_IPV6))):
         return
-    if (listed := address.filter(odd).str.contains(",", literal=True)).any():
+    if len(listed := odd.filter(address[odd].str.contains(",", literal=True))):
         # X-Forwarded-For, logged in the client's place.
-        rows = odd.arg_true().filter(listed)
-        found["forwarded"] = (
-            found.get("forwarded", address.clear(len(address))).clone().scatter(rows, address[rows])
-        )
-    found["address"] = mend(address, odd, lambda logged: by_distinct(logged, _bare_address))
+        forwarded = found.get("forwarded", address.clear(len(address)))
+        found["forwarded"] = forwarded.clone().scatter(listed, address[listed])
+    found["address"] = address.clone().scatter(odd, by_distinct(address[odd], _bare_address))
 
 
 def _bare_address(logged: pl.Series) -> pl.Series:

@@ -62,7 +62,7 @@ class Template(Parser):
         parts = _VARIABLE.split(self.text.replace(_OPEN_ENDED, _COMMON))
         pattern = re.escape(parts[0])
         for name, after in zip(parts[1::2], parts[2::2], strict=True):
-            up_to = rf"(?:[^\\{re.escape(after[0])}]|\\.)*+" if after else ""
+            up_to = rf"(?:[^\\{re.escape(after[0])}]++|\\.)*+" if after else ""
             pattern += _SHAPES.get(name, up_to) + re.escape(after)
         return re.compile(pattern)
 

@@ -3,6 +3,7 @@
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
+from io import FileIO
 from typing import IO, TypeVar, cast
 
 import numpy as np
@@ -19,7 +20,7 @@ MAX_DOCUMENT = 2**28
 def blocks(stream: IO[bytes], size: int, longest: int = MAX_LINE) -> Iterator[bytes]:
     """Whole lines that end in a line feed. Of a line over the limit, only enough to show that is held."""
     rest = b""
-    while chunk := stream.read(size) + stream.readline(longest):
+    while chunk := _to_line_end(stream, size, longest):
         chunk = tidy(chunk + stream.read(1) if chunk.endswith(b"\r") else chunk)
         if end := chunk.rfind(b"\n") + 1:
             yield (rest + chunk[:end]).removeprefix(BOM_UTF8)
@@ -27,6 +28,16 @@ def blocks(stream: IO[bytes], size: int, longest: int = MAX_LINE) -> Iterator[by
         rest = (rest + chunk[end:])[: longest + 1 + len(BOM_UTF8)]
     if rest:
         yield rest.removeprefix(BOM_UTF8) + b"\n"
+
+
+def _to_line_end(stream: IO[bytes], size: int, longest: int) -> bytes:
+    if not isinstance(getattr(stream, "raw", None), FileIO) or not stream.seekable():
+        return stream.read(size) + stream.readline(longest)
+    start = stream.tell()  # In a plain file, looking ahead is far cheaper than joining two reads.
+    stream.seek(start + size)
+    size += len(stream.readline(longest))
+    stream.seek(start)
+    return stream.read(size)
 
 
 def tidy(data: bytes) -> bytes:

@@ -4,6 +4,7 @@ import json
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
@@ -22,8 +23,12 @@ class Wrapper:
 
     prefix: str
 
+    @cached_property
+    def pattern(self) -> re.Pattern[str]:
+        return re.compile(self.prefix)
+
     def peel(self, line: str) -> str | None:
-        return line[found.end() :] if (found := re.match(self.prefix, line)) else None
+        return line[found.end() :] if (found := self.pattern.match(line)) else None
 
     def unwrap(self, lines: pl.Series) -> pl.Series:
         return lines.str.replace("^" + self.prefix, "")
@@ -57,7 +62,7 @@ class Labels(Wrapper):
     """Whatever a process manager or a logger puts before the client's address, which the prefix captures."""
 
     def peel(self, line: str) -> str | None:
-        return line[found.start(1) :] if (found := re.match(self.prefix, line)) else None
+        return line[found.start(1) :] if (found := self.pattern.match(line)) else None
 
     def unwrap(self, lines: pl.Series) -> pl.Series:
         return lines.str.replace("^" + self.prefix, "$1")

@@ -6,33 +6,45 @@ styles, pictures and fonts; a page leads to all of these, and to pages.
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from nextpage.arrays import Mask
 from nextpage.sessions import names
-from nextpage.sessions.codes import Coded, encode, mix
+from nextpage.sessions.codes import Coded, Hashes, mix
 from nextpage.sessions.evidence import Evidence, bucket
 
-_PATH = pl.first().str.extract("^[^?#]*", 0)
+_NOTHING = pl.DataFrame(
+    schema={"asked": pl.Int64, "cited": pl.Int64, "askers": pl.UInt64, "citers": pl.UInt64}
+)
 _CODE = names.URL_BITS["script"] | names.URL_BITS["style"]
 
 
-def witness(requests: pl.DataFrame, urls: Coded, referrers: Coded, asked: Mask, views: Mask) -> Evidence:
+def witness(
+    urls: Coded, marks: NDArray[np.uint16], referrers: Coded, client: Hashes, asked: Mask, views: Mask
+) -> Evidence:
     """How often, and by whom, each was `asked` for and was cited as only a page is."""
     sources = referrers.each(names.source())
-    theirs = names.url_bits(sources.values)
-    at = np.flatnonzero(names.may_be_page(theirs).take(sources.codes))
-    other_code = names.url_bits(urls.values).take(urls.codes[at]) & _CODE & ~theirs.take(sources.codes[at])
-    cited = at[(views[at] & ~asked[at]) | (other_code != 0)]
-
-    def tally(rows: np.ndarray, subjects: Coded, count: str, mask: str) -> pl.DataFrame:
-        clients = [encode(requests[name], rows).hashes() for name in ("address", "forwarded", "agent")]
-        bits = np.uint64(1) << (mix(np.sum(clients, axis=0)) & 63)
-        return pl.DataFrame({"bucket": _buckets(subjects.at(rows)), count: np.ones_like(rows), mask: bits})
-
-    if not (len(cited) or asked.any()):
-        return Evidence()
-    tallies = tally(np.flatnonzero(asked), urls, "asked", "askers"), tally(cited, sources, "cited", "citers")
-    return Evidence.of(namesakes=pl.concat(tallies, how="diagonal").fill_null(0))
+    theirs = names.url_bits(sources.values).take(sources.codes)
+    cited = names.may_be_page(theirs) & (views | (marks & _CODE & ~theirs != 0))
+    tallies = [
+        pl.DataFrame(
+            {
+                "bucket": _buckets(subjects.at(rows)),
+                count: np.ones_like(rows),
+                mask: np.uint64(1) << (mix(client[rows]) & 63),
+            }
+        )
+        for subjects, which, count, mask in (
+            (urls, asked, "asked", "askers"),
+            (sources, cited, "cited", "citers"),
+        )
+        if len(rows := np.flatnonzero(which))
+    ]
+    return (
+        Evidence.of(namesakes=pl.concat([_NOTHING, *tallies], how="diagonal").fill_null(0))
+        if tallies
+        else Evidence()
+    )
 
 
 def are_pages(urls: Coded, evidence: Evidence) -> Mask:
@@ -43,5 +55,6 @@ def are_pages(urls: Coded, evidence: Evidence) -> Mask:
 
 
 def _buckets(urls: Coded) -> np.ndarray:
-    paths = encode(urls.values, urls.codes.astype(np.int64)).each(_PATH)
-    return bucket(paths.values).take(paths.codes)
+    used = np.bincount(urls.codes, minlength=len(urls.values)) > 0
+    paths = urls.values.filter(used).str.extract("^[^?#]*", 0)
+    return bucket(paths).take((np.cumsum(used) - 1).take(urls.codes))

@@ -1,5 +1,6 @@
 """Step 1, on any batch: drop each request that is plainly no page view, and keep the rest small."""
 
+import functools
 from collections import Counter
 from enum import IntEnum
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from nextpage.logs.batch import EXAMPLE_LENGTH, Batch
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.sessions import names, namesakes, private
 from nextpage.sessions.audit import EXAMPLES, REASONS, Audit
-from nextpage.sessions.codes import Coded, combine, encode, stable_hash
+from nextpage.sessions.codes import Coded, Hashes, combine, encode, stable_hash
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.settings import Settings
 
@@ -56,10 +57,8 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     audit = Audit(tally.lines, dropped=Counter(tally.skipped), examples=dict(tally.examples))
     urls, referrers = encode(requests["url"]), encode(requests["referrer"])
     requests = requests.with_columns(pl.col("time").dt.epoch("us"), given=_GIVEN)
-    verdict, role, namesake = _judge(requests, urls, settings)
-    evidence = namesakes.witness(requests, urls, referrers, namesake, role == Role.VIEW)
-    role[namesake] = Role.VIEW
-    role[_repeated_assets(requests, referrers, role)] = Role.NONE
+    marks = names.url_bits(urls.values).take(urls.codes)
+    verdict, role, namesake = _judge(requests, marks, settings)
 
     at = np.flatnonzero(role != Role.NONE)
     agents = encode(requests["agent"], at)
@@ -73,6 +72,15 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     if len(listed := np.flatnonzero(verdict == RULE["crawler"])):
         audit.examples["crawler"] = _examples(encode(requests["agent"], listed[:_SAMPLE]))
 
+    address, own, forwarded = (encode(requests[name], at) for name in ("address", "visitor", "forwarded"))
+    who = {"address": address.hashes(), "agent": said["hash"].take(agents.codes), "id": own.hashes()}
+    client = functools.reduce(combine, who.values(), forwarded.hashes())
+    viewed = (role[at] == Role.VIEW) & ~namesake[at]
+    witnessed = namesakes.witness(urls.at(at), marks[at], referrers.at(at), client, namesake[at], viewed)
+    firefox = said["firefox"].take(agents.codes)
+    needed = ~_repeated(role[at] == Role.ASSET, client, referrers.at(at), firefox)
+    at, agent = at[needed], agents.codes[needed]
+
     def coded(name: str) -> Coded:
         return encode(requests[name], at)
 
@@ -80,33 +88,36 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
         *(coded(name).column().alias(name) for name in requests.columns if name.startswith(ATTRIBUTE_PREFIX)),
         order=(number << 32) + at,
         role=role[at],
-        address=coded("address").hashes(),
-        agent=said["hash"].take(agents.codes),
-        id=coded("visitor").hashes(),
+        **{name: hashes[needed] for name, hashes in who.items()},
         session=coded("session").hashes(),
-        forwarded=coded("forwarded").column(),
+        forwarded=forwarded.at(needed).column(),
         host=coded("host").each(pl.first().str.strip_prefix("www.")).column(),
         url=urls.at(at).column(),
         referrer=referrers.at(at).column(),
         purpose=coded("purpose").column(),
         namesake=namesake[at],
-        chrome=said["chrome"].take(agents.codes),
-        firefox=said["firefox"].take(agents.codes),
-        device=names.DEVICES.gather(said["device"].take(agents.codes)),
+        chrome=said["chrome"].take(agent),
+        firefox=firefox[needed],
+        device=names.DEVICES.gather(said["device"].take(agent)),
     )
-    views = rows["address", "agent", "id", "forwarded", "host"]
-    views = views.filter((role[at] == Role.VIEW) & ~namesake[at])
-    own = _own_addresses(requests, urls, role)
-    return Reduced(rows, Evidence.sum([Evidence.of_requests(views, requests["time"]), evidence, own]), audit)
+    views = rows["address", "agent", "id", "forwarded", "host"].filter(viewed[needed])
+    suspects = _own_addresses(requests, (marks & names.URL_BITS["address"] != 0) & (role == Role.VIEW))
+    return Reduced(
+        rows, Evidence.sum([Evidence.of_requests(views, requests["time"]), witnessed, suspects]), audit
+    )
 
 
 def by_name(urls: Coded, settings: Settings) -> Verdicts:
     """What each URL's name alone says."""
-    bits = names.url_bits(urls.values)
-    rules = [name for name in names.URLS if settings.applies(name)]
-    found = [bits & names.URL_BITS[name] != 0 for name in rules]
-    verdicts = np.select(found, [RULE[name] for name in rules]) if rules else np.zeros(len(bits))
-    return verdicts.astype(np.uint8).take(urls.codes)
+    return _by_marks(names.url_bits(urls.values).take(urls.codes), settings)
+
+
+def _by_marks(marks: NDArray[np.uint16], settings: Settings) -> Verdicts:
+    every = np.arange(1 << len(names.URLS))  # The rules have the lowest bits.
+    verdicts = np.zeros(len(every), np.uint8)
+    for name in filter(settings.applies, reversed(names.URLS)):
+        verdicts[every & names.URL_BITS[name] != 0] = RULE[name]
+    return verdicts.take(marks % len(every))
 
 
 def record(audit: Audit, verdict: Verdicts, urls: Coded) -> None:
@@ -123,7 +134,7 @@ def _examples(texts: Coded) -> list[str]:
 
 
 def _judge(
-    requests: pl.DataFrame, urls: Coded, settings: Settings
+    requests: pl.DataFrame, marks: NDArray[np.uint16], settings: Settings
 ) -> tuple[Verdicts, NDArray[np.uint8], Mask]:
     """Each request's verdict and role, and whether it is a namesake, whose verdict may be wrong."""
     active = {name: number for name, number in RULE.items() if settings.applies(name)}
@@ -131,21 +142,19 @@ def _judge(
     def says(column: Coded, patterns: dict[str, str]) -> Verdicts:
         return column.each(names.first_match(patterns, active)).numbers()
 
-    bits = names.url_bits(urls.values).take(urls.codes)
-
     def url_is(mark: str) -> Mask:
-        return bits & names.URL_BITS[mark] != 0
+        return marks & names.URL_BITS[mark] != 0
 
     status = requests["status"].fill_null(200).to_numpy()
     get = (requests["method"] == "GET").fill_null(True).to_numpy()
     served = (status == 200) | (status == 304) | (status == 203)
-    kind = by_name(urls, settings)
+    kind = _by_marks(marks, settings)
     if requests["destination"].count() and requests["content_type"].count():
         # What was opened as a page and served as one is a page, whatever its name: /tags/node.js.
         page = (requests["destination"] == "document") & requests["content_type"].str.contains("html")
         kind = np.where(page.fill_null(False).to_numpy() & served & (kind != RULE["admin"]), 0, kind)
     namesake = (
-        names.may_be_page(bits) & (kind != 0) & served & get & requests["referrer"].is_not_null().to_numpy()
+        names.may_be_page(marks) & (kind != 0) & served & get & requests["referrer"].is_not_null().to_numpy()
     )
     for column, patterns in (("content_type", names.CONTENT_TYPES), ("destination", names.DESTINATIONS)):
         if requests[column].count():
@@ -174,37 +183,33 @@ def _judge(
     role[verdict == 0] = Role.VIEW
     ours = url_is("ours") & get & ~requests["given"].to_numpy()
     verdict[ours], role[ours] = 0, Role.SIGNAL
-    return verdict, role, namesake & (verdict != 0)
+    namesake &= verdict != 0
+    role[namesake] = Role.VIEW
+    return verdict, role, namesake
 
 
-def _own_addresses(requests: pl.DataFrame, urls: Coded, role: NDArray[np.uint8]) -> Evidence:
+def _own_addresses(requests: pl.DataFrame, holding: Mask) -> Evidence:
     """An address in a URL that was asked for from that address is a visitor's, however many share it."""
-    holds = names.url_bits(urls.values) & names.URL_BITS["address"] != 0
-    if not holds.any():
+    if not holding.any():
         return Evidence()
-    rows = requests["url", "address", "forwarded"].filter(holds.take(urls.codes) & (role == Role.VIEW))
+    rows = requests["url", "address", "forwarded"][np.flatnonzero(holding)]
     found = rows.with_columns(pl.col("url").str.extract_all(private.ADDRESS)).explode("url")
     plain = pl.col("url").str.to_lowercase().str.replace_all("%3a", ":")
-    own = (plain == pl.col("address")) | pl.col("forwarded").str.contains(plain, literal=True)
-    suspects = pl.DataFrame({"suspect": stable_hash(found.filter(own)["url"])})
+    own = found.filter((plain == pl.col("address")) | pl.col("forwarded").str.contains(plain, literal=True))
+    if own.is_empty():
+        return Evidence()
+    suspects = pl.DataFrame({"suspect": stable_hash(own["url"])})
     return Evidence.of(suspects=suspects.with_columns(visitors=pl.lit(0, pl.UInt64), own=True))
 
 
-def _repeated_assets(requests: pl.DataFrame, referrers: Coded, role: NDArray[np.uint8]) -> NDArray[np.int64]:
+def _repeated(asset: Mask, client: Hashes, referrers: Coded, firefox: Mask) -> Mask:
     """An asset proves only that its referrer is a page, and that its client loads that site's assets.
 
     From Firefox it also proves that this client opened that page.
     """
-    at = np.flatnonzero(role == Role.ASSET)
+    at, repeated = np.flatnonzero(asset), asset.copy()
     referrers = referrers.at(at)
-    client = referrers.each(names.origin().hash()).numbers()
-    for name in ("address", "agent", "forwarded", "visitor"):
-        if requests[name].count():
-            client = combine(client, requests[name].gather(at).hash().to_numpy())
-    first = pl.Series(combine(client, referrers.codes.astype(np.uint64))).arg_unique().to_numpy()
-    needed = (
-        pl.Series(client[first]).is_first_distinct()
-        | pl.Series(referrers.codes[first]).is_first_distinct()
-        | requests["agent"].gather(at[first]).str.contains("Firefox/", literal=True).fill_null(False)
-    )
-    return np.delete(at, first[needed.to_numpy()])
+    about = np.where(firefox[at], referrers.codes, referrers.each(names.origin().hash()).numbers())
+    for proof in (referrers.codes, combine(client[at], about)):
+        repeated[at[pl.Series(proof).arg_unique().to_numpy()]] = False
+    return repeated

@@ -18,9 +18,8 @@ from nextpage.sessions.prefetching import see_through_prefetching
 from nextpage.sessions.reduction import RULE, Role, by_name, record
 from nextpage.sessions.settings import Settings
 
-_LOADING = (
-    30 * SECOND
-)  # Nearly every page has loaded by then, and the browser turns to what it may fetch ahead.
+_LOADING = 30 * SECOND
+"""Nearly every page has loaded by then, and the browser turns to what it may fetch ahead."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,12 +202,12 @@ def arrange(rows: pl.DataFrame, evidence: Evidence, settings: Settings) -> Trail
         source=urls.codes[len(requested.values) :].take(referrers.codes),
         origin=origins.codes.take(referrers.codes),
     )
-    viewed = role[order] == Role.VIEW
+    role, others = role[order], rows.select("visitor", "role", "time", "status", "url", "source", "origin")
     return Trails(
         urls=table.with_columns(key=keys, page=encode(keys).codes),
         origins=origins.values,
-        views=rows.drop("role")[order[viewed]],
-        others=rows.select("visitor", "role", "time", "status", "url", "source", "origin")[order[~viewed]],
+        views=rows.drop("role")[order[role == Role.VIEW]],
+        others=others[order[(role != Role.VIEW) & (role != Role.NONE)]],
         audit=audit,
     )
 
@@ -223,7 +222,7 @@ def _without_files(rows: pl.DataFrame, evidence: Evidence, settings: Settings, a
     record(audit, verdict, urls)
     role = rows["role"].to_numpy(writable=True)
     role[at] = np.select([verdict == 0, verdict == RULE["asset"]], [Role.VIEW, Role.ASSET], Role.NONE)
-    return rows.with_columns(role=role).filter(role != Role.NONE)
+    return rows.with_columns(role=role)
 
 
 def chosen_site(evidence: Evidence, settings: Settings) -> str | None:
