@@ -60,6 +60,15 @@ def test_calibration_is_the_mean_gap_by_bin():
 def test_too_little_to_score_is_said():
     with pytest.raises(NextpageError, match="nothing to score"):
         nextpage.evaluate(Sessions.from_lists([["a"]] * 10))
+    with pytest.raises(NextpageError, match="no earlier session"):
+        nextpage.evaluate(Sessions.from_lists([["a", "b"]] * 10), train=0)
+
+
+def test_a_few_clicks_are_called_luck(cli, tmp_path):
+    (tmp_path / "visits.txt").write_text("/ /a\n" * 1000)
+    assert "luck" not in cli("evaluate", "visits.txt", "--model", "markov").stderr
+    done = cli("evaluate", "visits.txt", "--model", "markov", "--train", "0.998")
+    assert "2 clicks in the last 0.2% of 1,000" in done.stdout and "mostly luck" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["markov", "blend"])

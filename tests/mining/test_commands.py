@@ -36,3 +36,8 @@ def test_escapes_and_formulas_stay_text_in_the_terminal_and_in_csv(cli, tmp_path
     assert {row["segment"] for row in saved} == {"'=1+1", "'@SUM(A1)"} and saved[0]["path"].startswith(
         "'=2+2"
     )
+
+
+def test_files_that_cannot_be_kept_are_refused_before_reading(cli):
+    assert "for the counts" in cli("rules", "no.log", "--counts", "a.csv", "-o", "./a.csv", code=1).stderr
+    assert "folder does not exist" in cli("paths", "no.log", "--counts", "no/site.paths", code=1).stderr

@@ -116,6 +116,7 @@ def test_urls_are_readable():
     assert len(readable("/" + "a" * 9000)) == 200
 
 
-def test_the_report_cannot_be_written_over_a_log(tmp_path):
+def test_the_report_cannot_be_written_over_a_log(tmp_path, cli):
+    assert ".html" in cli("report", "missing.log", "-o", "report.pdf", code=1).stderr
     with pytest.raises(NextpageError, match=r"end its name in \.html"):
         nextpage.write_report(Sessions.from_lists([["/"]]), tmp_path / "access.log")

@@ -48,6 +48,7 @@ def evaluate(
     from nextpage.evaluation import scores
     from nextpage.evaluation.curves import charts
     from nextpage.evaluation.split import split
+    from nextpage.evaluation.trial import MIN_CASES
     from nextpage.models.catalog import choose
     from nextpage.prefetch.economy import economy
     from nextpage.prefetch.options import Options
@@ -61,6 +62,8 @@ def evaluate(
     results = [
         scores.evaluate(sessions, name, online=online, train=train, **options) for name, options in chosen
     ]
+    if results[0].cases < MIN_CASES:
+        output.note("With so few clicks, these scores and their intervals are mostly luck: use a longer log.")
     drawn = charts(sessions, results) if writers else []
     for write in writers:
         write(drawn)
@@ -69,7 +72,8 @@ def evaluate(
     if as_json:
         output.json_lines(result.figures() for result in results)
     elif not out:
-        output.say(f"{results[0].cases:,} clicks in the last {1 - train:.0%} of {len(sessions):,} sessions.")
+        share = f"{100 * (1 - train):.3g}%"
+        output.say(f"{results[0].cases:,} clicks in the last {share} of {len(sessions):,} sessions.")
         output.say()
         rows = [_cells(result) for result in results]
         output.table(list(rows[0]), [list(row.values()) for row in rows])

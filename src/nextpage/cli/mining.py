@@ -1,5 +1,6 @@
 """What `paths` and `rules` share: their options, their source of counts, and how their tables are shown."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -7,6 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from nextpage.cli import output
+from nextpage.cli.reading import check_outputs
+from nextpage.errors import NextpageError
+from nextpage.files import require_writable
 from nextpage.sessions.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,12 +52,20 @@ _CELLS: dict[str, Callable[[Any], str]] = {
     "elsewhere": _share,
     "confidence": _share,
     "lift": "{:,.1f}×".format,
-    "p_value": lambda p: (
-        "could be chance" if p >= 0.05 else f"p < {max(p, 0.001) + 0.0005 * (p > 0.001):.3f}"
-    ),
+    "p_value": lambda p: "could be chance" if p >= 0.05 else f"p < {math.floor(1000 * p + 1) / 1000:.3f}",
     "path": " → ".join,
     "next": str,
 }
+
+
+def check_files(logs: list[str], counts: Path | None, out: Path | None) -> None:
+    check_outputs(logs, out)
+    if counts:
+        require_writable(counts)
+        if out and out.resolve() == counts.resolve():
+            raise NextpageError(
+                f"Cannot write the table to {out}: it is for the counts, so name another file."
+            )
 
 
 def source(

@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from nextpage.cli import mining, output
-from nextpage.cli.reading import Logs, Spark, check_outputs, reads_logs
+from nextpage.cli.reading import Logs, Spark, reads_logs
 from nextpage.errors import NextpageError
 from nextpage.sessions.settings import Settings
 
@@ -31,7 +31,7 @@ def paths(
     """Show the paths that people take through the site."""
     import nextpage
 
-    check_outputs(logs, out)
+    mining.check_files(logs, counts, out)
     if by and counts:
         raise NextpageError("Saved counts hold no segments: use --by or --counts, not both.")
     found = nextpage.paths(

@@ -24,10 +24,11 @@ def report(
 ) -> None:
     """Write one HTML file that shows how people move through the site."""
     from nextpage.prefetch.options import Options
-    from nextpage.report.page import write_report
+    from nextpage.report.page import require_html, write_report
     from nextpage.scale.stream import stream
 
     check_outputs(logs, out)
+    require_html(out)
     prefetch = Options.of(settings.prefetch)
     with stream(logs, settings) as found:
         write_report(found.latest(), out, title=title, private=private, prefetch=prefetch)

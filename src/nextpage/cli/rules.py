@@ -3,7 +3,7 @@ from typing import Annotated
 from typer import Option
 
 from nextpage.cli import mining, output
-from nextpage.cli.reading import Logs, check_outputs, reads_logs
+from nextpage.cli.reading import Logs, reads_logs
 from nextpage.sessions.settings import Settings
 
 
@@ -27,7 +27,7 @@ def rules(
     """Show which page follows which path, with support, confidence and lift."""
     import nextpage
 
-    check_outputs(logs, out)
+    mining.check_files(logs, counts, out)
     found = nextpage.rules(
         mining.source(logs, settings, counts, max_length),
         start=start,

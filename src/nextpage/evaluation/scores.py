@@ -67,6 +67,10 @@ def evaluate(
     """Learn from the first sessions and score the rest: frozen, or learning each once it is scored."""
     learner = kind_of(model)(**options)
     earlier, later = split(sessions, train)
+    if not (online or len(earlier)):
+        raise NextpageError("There is no earlier session to learn from: raise train, or evaluate online.")
+    rehearsal = Sessions.from_lists([["a", "b", "c"], ["a", "c"]] * 10)  # So that compiling is not timed.
+    replays.frozen(kind_of(model)(**options).update(rehearsal), rehearsal)
     started = time.perf_counter()
     replay = (replays.online if online else replays.frozen)(learner.update(earlier), later, max(TOPS))
     return score(learner, replay, time.perf_counter() - started - replay.seconds)

@@ -59,7 +59,7 @@ class PathCounts:
     def of(cls, sessions: Sessions, max_length: int = USUAL_LENGTH, min_sessions: int = 1) -> Self:
         """Count contiguous paths. A context-only view may start a path, but no path steps onto one."""
         if not 1 <= max_length <= MAX_LENGTH:
-            raise NextpageError(f"The longest path is set to {max_length}: give 1 to {MAX_LENGTH} pages.")
+            raise NextpageError(f"The longest path is set to {max_length}: give 2 to {MAX_LENGTH} pages.")
         views = np.empty(len(sessions.page), np.uint32)
         places, spare = np.empty((2, len(views)), _PLACE)
         _describe(views, places, sessions.page, sessions.context_only, sessions.offsets, sessions.ended)

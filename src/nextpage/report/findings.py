@@ -40,6 +40,8 @@ class Trial(NamedTuple):
 def trial(sessions: Sessions, prefetch: Options | None) -> Trial | None:
     """None where there are too few clicks to tell."""
     sessions = sessions[sessions.offsets[:-1] >= len(sessions.page) - _MOST_VIEWS]
+    viewed, page = np.unique(sessions.page, return_inverse=True)  # Models pay for each page of the table.
+    sessions = replace(sessions, pages=sessions.pages.take(viewed), page=page.astype(np.int32))
     earlier, later = split(sessions)
     if min(part.views - len(part) for part in (earlier, later)) < MIN_CASES:
         return None

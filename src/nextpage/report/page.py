@@ -35,12 +35,16 @@ def write_report(
     require_sessions(sessions)
     if not len(sessions):
         raise NextpageError("There are no sessions to report on: read a log that has page views.")
-    if Path(path).suffix.lower() not in (".html", ".htm"):  # Nor can a slip then overwrite a log.
-        raise NextpageError(f"Cannot write the report to {path}: end its name in .html.")
+    require_html(path)
     with replacing(path, private=private) as file:
         trial = findings.trial(sessions, prefetch)
         file.write(_render(sessions, trial, title, private).encode())
     return trial
+
+
+def require_html(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm"):  # Nor can a slip then overwrite a log.
+        raise NextpageError(f"Cannot write the report to {path}: end its name in .html.")
 
 
 def _render(sessions: Sessions, trial: findings.Trial | None, title: str | None, private: bool) -> str:
