@@ -54,9 +54,13 @@ def program():
 
 @pytest.fixture(scope="session")
 def chromium(program):
-    """The command that starts Chromium, kept on loopback."""
+    """The command that starts Chromium, kept on loopback and under a person's name.
+
+    Playwright's own way to rename it does not reach prefetches.
+    """
     return [
         program("chromium"),
+        "--user-agent=Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/140.0.0.0 Safari/537.36",
         "--no-sandbox",
         "--no-first-run",
         "--no-proxy-server",

@@ -2,17 +2,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.prefetch.sites import AGENT, running
-
-
-@pytest.fixture(scope="module")
-def browser(chromium):
-    """Chromium under a person's name. Playwright's own way to rename it does not reach prefetches."""
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        arguments = [*chromium[1:], f"--user-agent={AGENT}"]
-        yield playwright.chromium.launch(executable_path=chromium[0], args=arguments)
+from tests.prefetch.sites import running
 
 
 @pytest.fixture

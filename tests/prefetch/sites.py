@@ -16,6 +16,7 @@ from starlette.routing import Route
 from werkzeug.serving import make_server
 
 import nextpage
+from benchmarks.service import until
 from nextpage.prefetch import layout
 from nextpage.prefetch.export import export
 from nextpage.prefetch.options import Options
@@ -24,9 +25,6 @@ from tests.loopback import answering, free_port, listening
 
 WAYS = ("script", "nginx", "starlette", "flask")
 TAG = '<script src="/nextpage/nextpage.js" defer></script>'
-AGENT = (
-    "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36"
-)
 
 CONFIG = """
 daemon off; master_process off; pid {home}/pid; error_log {home}/error.log;
@@ -68,14 +66,6 @@ def links(*urls):
 
 def model_of(sessions):
     return nextpage.learn(nextpage.Sessions.from_lists(sessions), model="markov")
-
-
-def until(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
-    return result
 
 
 class Site:

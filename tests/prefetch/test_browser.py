@@ -10,9 +10,10 @@ from itertools import pairwise
 import pytest
 
 import nextpage
+from benchmarks.service import until
 from nextpage.prefetch.bundle import switch_off
 from nextpage.sessions import signals
-from tests.prefetch.sites import AGENT, TAG, WAYS, links, model_of, until
+from tests.prefetch.sites import TAG, WAYS, links, model_of
 
 HABITS = [["/", "/a", "/c"]] * 12 + [["/", "/b"]] * 8
 BODIES = {"/": links("/a", "/b", "/d"), "/a": links("/c", "/d"), "/b": links("/d"), "/d": links("/e")}
@@ -233,12 +234,11 @@ def test_prerendering_and_the_back_forward_cache_leave_a_true_log(site, chromium
         *chromium,
         "--headless=new",
         f"--user-data-dir={site.home}/profile",
-        f"--user-agent={AGENT}",
         site.url,
     ]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         try:
-            until(lambda: len(site.fetched()) >= 2, 60)
+            until(lambda: len(site.fetched()) >= 2)
             act(site, lambda: order.write_text("1|/|document.links[0].click()"), 1)
             act(site, lambda: order.write_text("2|/a|document.links[1].click()"))
             order.write_text("3|/d|history.go(-2)")

@@ -4,10 +4,11 @@ from urllib.request import Request, urlopen
 
 import pytest
 
+from benchmarks.service import until
 from nextpage.prefetch.bundle import switch_off
 from nextpage.prefetch.check import check
 from tests.loopback import free_port
-from tests.prefetch.sites import TAG, WAYS, links, model_of, until
+from tests.prefetch.sites import TAG, WAYS, links, model_of
 
 
 @pytest.fixture
@@ -31,6 +32,9 @@ def test_a_right_set_up_passes_and_no_hint_is_requested(site):
 
 @pytest.mark.parametrize("way", ["script"])
 def test_each_mistake_with_the_script_is_named(site, cli):
+    for mark in "target=_blank", "data-method=post", "rel=nofollow", "class=no-prefetch", "download":
+        site.bodies["/"] = f"<a href=/a {mark}>"
+        assert "links to none of its hints" in check(site.url)[-1].text
     site.headers["Content-Security-Policy"] = "default-src 'self'"
     assert "security policy" in faults(site)
     site.headers["Content-Security-Policy"] += "; script-src 'self' 'inline-speculation-rules'"

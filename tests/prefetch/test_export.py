@@ -2,6 +2,7 @@ import gzip
 
 import pytest
 
+import nextpage
 from nextpage import NextpageError
 from nextpage.prefetch import layout
 from nextpage.prefetch.bundle import switch_off
@@ -62,6 +63,13 @@ def test_a_site_with_nothing_to_fetch_still_exports(tmp_path):
     assert not layout.is_off(tmp_path)
 
 
+def test_less_is_promised_of_nginx_which_does_not_know_the_page_before(tmp_path):
+    paths = [["/a", "/", "/b"], ["/c", "/", "/d"]] * 200
+    model = nextpage.learn(nextpage.Sessions.from_lists(paths), model="ppm")
+    script, nginx = (export(model, tmp_path, nginx=nginx) for nginx in (False, True))
+    assert (script.waste, nginx.waste) == pytest.approx((0, 1 / 3), abs=0.02)
+
+
 def test_the_library_obeys_the_settings_file_too(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "nextpage.toml").write_text('[prefetch]\ndeny = ["/page/1"]')
@@ -84,4 +92,5 @@ def test_the_command_says_what_it_held_back_and_obeys_settings(tmp_path, cli):
     assert layout.read(tmp_path / "out", hints_file(tmp_path / "out", "/")) == {"/": {"*": [["/a", 24]]}}
     cli("export", "--off", "-o", "out")
     assert layout.is_off(tmp_path / "out")
+    assert "name a folder" in cli("export", "site.model", "-o", "site.model", code=1).stderr
     assert "no export" in cli("export", "--off", "-o", "elsewhere", code=1).stderr

@@ -9,12 +9,13 @@ from wsgiref.validate import validator
 import pytest
 from werkzeug.test import Client
 
+from benchmarks.service import until
 from nextpage.prefetch import layout
 from nextpage.prefetch.bundle import switch_off
 from nextpage.prefetch.export import export
 from nextpage.prefetch.options import Options
 from nextpage.serve.middleware import ASGIMiddleware, WSGIMiddleware
-from tests.prefetch.sites import hints_file, model_of, until
+from tests.prefetch.sites import hints_file, model_of
 
 RULES = "/nextpage/nextpage-shown/plain/"
 

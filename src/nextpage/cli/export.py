@@ -108,9 +108,7 @@ def _say_how_to_deploy(done: "Exported") -> None:
             output.say(f"  {line}")
         output.say("Reload nginx, now and whenever you change the cookies.")
     else:
-        output.say(
-            "Unless the middleware reads it, serve that folder as /nextpage/, and add this to every page:"
-        )
+        output.say("Give that folder to the middleware. Or serve it as /nextpage/, with this in every page:")
         output.say('  <script src="/nextpage/nextpage.js" defer></script>')
     output.say(
         f"Then check a page that has hints: nextpage check {quote('https://YOUR-SITE' + done.example)}"

@@ -21,6 +21,7 @@ from nextpage.prefetch import layout, speculation
 _TIMEOUT = 15
 _MOST_BYTES = 20_000_000
 _AGENT = "nextpage-check (bot)"  # So that a check is not learned from as a page view.
+_UNWANTED = set(re.findall(r"([\w-]+)[],]", speculation.UNWANTED_LINKS))  # As nofollow and _blank.
 _EDITION = re.compile(r'"shards":(\d{1,9})(?:,"edition":"(\w+)")?')
 
 
@@ -58,13 +59,13 @@ class _Page(HTMLParser):
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         given = {name: value or "" for name, value in attrs}
-        words = {*given, *given.get("class", "").split(), *given.get("rel", "").split()}
+        words = {*given, *given.get("class", "").split(), *given.get("rel", "").split(), given.get("target")}
         self.signed_in |= "data-signed-in" in given or (
             tag == "body" and bool(words & {"logged-in", "user-logged-in"})
         )
         if tag == "base":
             self.base = _joined(self.base, given.get("href", ""))
-        elif tag == "a" and not words & {"nofollow", "download", "no-prefetch", "data-no-prefetch"}:
+        elif tag == "a" and not words & _UNWANTED:
             self.links.add(_joined(self.base, given.get("href", "")))
         elif tag == "script" and given.get("src", "").partition("?")[0].endswith(layout.SCRIPT):
             self.script = given | {"src": _joined(self.base, given["src"])}

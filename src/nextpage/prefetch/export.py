@@ -59,7 +59,8 @@ def export(
             rows = table.get(page := spelled(model.pages.urls[busy]), {})
             example = page if rows and all(rows.get(key) != [] for key in (layout.ANY, layout.ENTRY)) else ""
     include = folder.absolute() / layout.NGINX if layout.NGINX in ours(folder) else None
-    return Exported(len(table), *planner.expected(), dict(held), include, example or "/")
+    used, waste = planner.expected(by_header=include is not None)
+    return Exported(len(table), used, waste, dict(held), include, example or "/")
 
 
 def _table(planner: Planner) -> Table:

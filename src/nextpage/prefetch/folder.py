@@ -26,6 +26,8 @@ def ours(folder: Path) -> set[str]:
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Make the folder, and be its only writer while the block runs."""
+    if folder.is_file():
+        raise NextpageError(f"Cannot export to {folder}: it is a file, so name a folder instead.")
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = os.open(folder, os.O_RDONLY)

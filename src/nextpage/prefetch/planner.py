@@ -36,6 +36,13 @@ class Hints(NamedTuple):
         return Hints(self.page[rows], self.chance[rows])
 
 
+class _Table(NamedTuple):
+    """Rows of chances, and the share of page views that looks each row up."""
+
+    chances: Floats
+    shares: Floats
+
+
 class Planner:
     """A model's hints for every page, and for the commonest pairs of pages, within the budget."""
 
@@ -64,18 +71,17 @@ class Planner:
         """Row i is for `page[i]` after `before[i]`, which is NONE at the start of a session."""
 
         others = self.views - np.bincount(self.page, count[own], len(pages))
-        self._chances = np.concatenate([self.paired.chance, self.usual.chance])
-        self._weights = np.concatenate([count[own], others]) / max(self.views.sum(), 1)
-        for_script = _threshold(self._chances, self._weights, self.options.budget)
-        for_headers = _threshold(
-            self.usual.chance, self.views / max(self.views.sum(), 1), self.options.budget
-        )
-        self.threshold = max(for_script, for_headers)
+        chances = np.concatenate([self.paired.chance, self.usual.chance])
+        total, budget = max(self.views.sum(), 1), self.options.budget
+        self._script = _Table(chances, np.concatenate([count[own], others]) / total)
+        self._header = _Table(self.usual.chance, self.views / total)
+        self.threshold = max(_threshold(*self._script, budget), _threshold(*self._header, budget))
 
-    def expected(self) -> tuple[float, float]:
-        """Used and wasted fetches per page view, as the model expects them of the table."""
-        weights = self._weights[:, None] * (self._chances >= self.threshold)
-        return float((weights * self._chances).sum()), float((weights * (1 - self._chances)).sum())
+    def expected(self, *, by_header: bool = False) -> tuple[float, float]:
+        """Used and wasted fetches per page view, as the model expects them of the script or the header."""
+        chances, shares = self._header if by_header else self._script
+        weights = shares[:, None] * (chances >= self.threshold)
+        return float((weights * chances).sum()), float((weights * (1 - chances)).sum())
 
     def hints(self, history: Sequence[str]) -> list[tuple[str, float]]:
         """The URLs to fetch after this history, with their chances of use."""
