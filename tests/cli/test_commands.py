@@ -78,7 +78,7 @@ def test_bad_input_gets_one_line_that_names_the_cause(cli, visits, tmp_path, arg
         (tmp_path / f"{name}.log").write_bytes(data)
     (line,) = cli(*arguments.split(), code=2 if "--fast" in arguments else 1).stderr.splitlines()
     assert cause in line
-    assert not (tmp_path / "new.model").exists()
+    assert not list(tmp_path.glob("*new.model*"))
 
 
 def test_a_closed_pipe_ends_quietly(visits, tmp_path):

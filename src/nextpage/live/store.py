@@ -30,6 +30,7 @@ from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.settings import Settings
 
 VERSION = 1
+_LOCKS = ".{}.follow", ".{}.lock"
 _log = logging.getLogger("nextpage")
 
 
@@ -41,9 +42,7 @@ class Store:
 
     def __enter__(self) -> Self:
         require_replaceable(self.name)
-        follower, writer = (
-            FileLock(self._beside(f".{{}}.{end}"), thread_local=False) for end in ("follow", "lock")
-        )
+        follower, writer = (FileLock(self._beside(name), thread_local=False) for name in _LOCKS)
         with ExitStack() as locks:
             try:
                 with ExitStack() as briefly:
@@ -59,7 +58,10 @@ class Store:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._locks.close()
+        with self._locks:
+            if not self.path.exists():  # A first `learn` that fails leaves nothing behind.
+                for name in _LOCKS:
+                    self._beside(name).unlink(missing_ok=True)
 
     def load(self, settings: Settings) -> tuple[Model, Memory]:
         model = load(self.name)
