@@ -1,5 +1,6 @@
 """The command line: a thin file per command. Each imports what is heavy only when it runs."""
 
+import gc
 import os
 import signal
 import sys
@@ -75,4 +76,6 @@ def run(arguments: list[str]) -> int:
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # So that clean-up runs.
     output.show_progress()
-    sys.exit(run(sys.argv[1:]))
+    code = run(sys.argv[1:])
+    gc.freeze()  # Python's last collection would spend a sixth of a second on Numba's objects.
+    sys.exit(code)
