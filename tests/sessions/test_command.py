@@ -31,6 +31,12 @@ def test_sessions_are_printed_and_exported_under_the_folders_settings(cli, writt
     assert pl.read_parquet(tmp_path / "sessions.parquet")["pages"].to_list() == [["/", "/item/:id"]]
 
 
+def test_the_settings_may_give_columns_by_number(cli, tmp_path):
+    (tmp_path / "nextpage.toml").write_text("columns = { visitor = 1, time = 2, page = 3 }\n")
+    (tmp_path / "views.csv").write_text("7,2026-03-10 10:00,/\n7,2026-03-10 10:01,/docs\n")
+    assert json.loads(cli("sessions", "views.csv", "--json").stdout)["pages"] == ["/", "/docs"]
+
+
 def test_a_log_with_no_page_views_is_an_error_that_says_what_it_held(cli, log):
     log.get(1, 0, "/logo.png")
     log.path.write_text(log.lines[0] + "\n")

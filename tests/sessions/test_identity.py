@@ -128,7 +128,7 @@ ORDINARY = [
 ]
 
 
-def test_no_page_is_named_after_one_visitors_address_id_or_token(log, tmp_path):
+def test_no_page_is_named_after_one_visitors_address_id_or_token(log, tmp_path, caplog):
     for who, url in enumerate([*OWN, *ORDINARY]):
         log.visit(who, who, [url])
     log.visit(99, 99, ["/a"])
@@ -137,6 +137,7 @@ def test_no_page_is_named_after_one_visitors_address_id_or_token(log, tmp_path):
     assert sessions.pages.urls == sessions.pages.keys == [*OWN.values(), *ORDINARY, "/a", "/b"]
     assert sessions.pages.facts["grouped"].sum() == len(OWN)
     assert sessions.pages.find("/ip/192.0.2.200", -1) == 0
+    assert f"{len(OWN)} of {sessions.views} page views have an id" in caplog.text
     assert log.read(keep="private-id").pages.urls[: len(OWN)] == list(OWN)
     (tmp_path / "visits.txt").write_text("/ip/203.0.113.9 /a/\n")
     assert list(nextpage.read(tmp_path / "visits.txt")) == [["/ip/:id", "/a/"]]

@@ -2,9 +2,8 @@
 
 import pickle
 import random
-import tempfile
+import re
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -50,19 +49,21 @@ def contents(sessions):
 def access_log(tmp_path_factory):
     path = tmp_path_factory.mktemp("site") / "access.log"
     simulation.write_log(simulation.Site(), path, 400)
+    # Pages that only the evidence of many visitors can name: by a hash, by a rare id, and like a script.
+    text = re.sub("GET /help/ ", lambda found: f"GET /users/{found.start()} ", path.read_text())
+    path.write_text(text.replace("/about", "/commit/9f86d081884c7d659a2f").replace("/cart", "/tags/node.js"))
     return path
 
 
-@settings(max_examples=8)
-@given(st.integers(0, 99), st.integers(1, 4))
-def test_shuffling_lines_and_splitting_them_over_files_changes_nothing(access_log, seed, files):
+def test_shuffling_lines_and_splitting_them_over_files_changes_nothing(access_log, tmp_path):
     lines = list({line.split()[3]: line for line in access_log.read_text().splitlines(True)}.values())
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "whole").write_text("".join(lines))
-        random.Random(seed).shuffle(lines)
+    (tmp_path / "whole").write_text("".join(lines))
+    whole = contents(nextpage.read(tmp_path / "whole"))
+    for files in (1, 2, 4):
+        random.Random(files).shuffle(lines)
         for number in range(files):
-            Path(folder, f"{number}.log").write_text("".join(lines[number::files]))
-        assert contents(nextpage.read(f"{folder}/*.log")) == contents(nextpage.read(f"{folder}/whole"))
+            (tmp_path / f"{number}.log").write_text("".join(lines[number::files]))
+        assert contents(nextpage.read(tmp_path / "*.log")) == whole
 
 
 def in_pieces(requests, rules, size, partitions):
@@ -70,9 +71,8 @@ def in_pieces(requests, rules, size, partitions):
         pickle.loads(pickle.dumps(reduce(Batch(some, Tally(len(some))), rules, number)))
         for number, some in enumerate(requests.iter_slices(size))
     ]
-    evidence, audit = Evidence.sum(piece.evidence for piece in reversed(reduced)), Audit()
-    for piece in reduced:
-        audit += piece.audit
+    evidence = Evidence.sum(piece.evidence for piece in reversed(reduced))
+    audit = Audit.sum(piece.audit for piece in reduced)
     rows = codes.concat(identify(piece.rows, evidence, rules) for piece in reduced).reverse()
     parts = [rows.filter(pl.col("visitor") % partitions == number) for number in range(partitions)]
     trails = [arrange(part, evidence, rules) for part in parts]
@@ -87,6 +87,7 @@ def test_batches_and_partitions_give_the_evidence_and_sessions_of_the_whole(acce
     pieces, summed = in_pieces(requests, rules, 700, 5)
     assert contents(pieces) == contents(whole) == contents(nextpage.read(access_log, rules))
     assert all(table.equals(summed.tables[name]) for name, table in evidence.tables.items())
+    assert {"/commit/9f86d081884c7d659a2f", "/tags/node.js", "/users/:id"} <= set(pieces.pages.urls)
 
 
 def test_evidence_is_bounded_and_its_samples_do_not_depend_on_the_split():
@@ -116,22 +117,23 @@ odd_request = st.fixed_dictionaries(
 )
 
 
-@given(st.lists(odd_request, min_size=1, max_size=6), st.booleans())
+@settings(max_examples=25)
+@given(st.lists(odd_request, min_size=1, max_size=16), st.booleans())
 def test_any_requests_add_up(requests, adaptive):
-    sessions, _ = in_pieces(pl.DataFrame(requests, SCHEMA), Settings(adaptive=adaptive), 3, 2)
+    sessions, _ = in_pieces(pl.DataFrame(requests, SCHEMA), Settings(adaptive=adaptive), 8, 2)
     assert sum(count for _, count in sessions.audit.rows()) == len(requests)
     assert sessions.audit.kept == sessions.views == sum(map(len, sessions))
 
 
-@settings(max_examples=40)
-@given(st.lists(st.tuples(st.integers(0, 1500), st.binary(max_size=4)), max_size=12))
-def test_no_damage_to_a_log_causes_anything_but_a_clear_error(access_log, damage):
-    data = bytearray(access_log.read_bytes()[:1500])
+@settings(max_examples=20)
+@given(st.lists(st.tuples(st.integers(0, 3000), st.binary(max_size=4)), min_size=6, max_size=24))
+def test_no_damage_to_a_log_causes_anything_but_a_clear_error(access_log, tmp_path, damage):
+    data = bytearray(access_log.read_bytes()[:3000])
     for place, junk in damage:
         data[place : place + 2] = junk
-    with tempfile.TemporaryDirectory() as folder, suppress(nextpage.NextpageError):
-        Path(folder, "access.log").write_bytes(data)
-        audit = nextpage.read(f"{folder}/access.log").audit
+    (tmp_path / "access.log").write_bytes(data)
+    with suppress(nextpage.NextpageError):
+        audit = nextpage.read(tmp_path / "access.log").audit
         assert sum(count for _, count in audit.rows()) == audit.lines
 
 

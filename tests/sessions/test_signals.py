@@ -21,7 +21,7 @@ CHROME = "Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 Chrome/140.0.0.0 Sa
 def line(second, url, source=None, who="a", **more):
     time = datetime(2026, 1, 5) + timedelta(seconds=second)
     referrer = SITE + source if source else ""
-    usual = {"method": "GET", "status": 200, "bytes": 900, "agent": CHROME}
+    usual = {"status": 200, "bytes": 900, "agent": CHROME}
     return {"time": time, "url": url, "referrer": referrer, "address": who} | usual | more
 
 
@@ -35,7 +35,7 @@ def shown(second, how, page, who="a"):
 
 
 def recover(lines):
-    return signals.recover(pl.DataFrame(lines, schema=SCHEMA), "address")
+    return signals.recover(pl.DataFrame(lines, schema=SCHEMA).with_columns(visitor="address", chrome=140))
 
 
 def views(found):

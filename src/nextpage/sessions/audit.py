@@ -63,6 +63,8 @@ class Audit:
     kept: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
     """By rule, or by the reader's reason for a line that held no request, such as `unreadable`."""
+    masked: int = 0
+    """People's requests for pages in whose URLs something was taken for a private id."""
     stood_down: dict[str, str] = field(default_factory=dict)
     """The rules that were not applied, and why."""
     notes: list[str] = field(default_factory=list)
@@ -91,6 +93,7 @@ class Audit:
         self.lines += other.lines
         self.kept += other.kept
         self.dropped += other.dropped
+        self.masked += other.masked
         self.host = self.host or other.host
         self.prefetch += other.prefetch
         self.stood_down |= other.stood_down

@@ -9,9 +9,10 @@ from nextpage.arrays import Mask
 from nextpage.clock import SECOND
 from nextpage.sessions.audit import Audit
 from nextpage.sessions.evidence import ENOUGH, Evidence
-from nextpage.sessions.reduction import RULE, Role, Verdicts
+from nextpage.sessions.reduction import Role
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.trails import Trails
+from nextpage.sessions.verdicts import RULE, Verdicts
 
 _BURSTS = ((15, 10), (100, 200))  # So many new pages in so many seconds.
 _POLLS = 10

@@ -17,9 +17,9 @@ from nextpage.sessions.facts import gather_facts
 from nextpage.sessions.identity import VALUE
 from nextpage.sessions.pages import MIN_VISITORS
 from nextpage.sessions.parts import Part
-from nextpage.sessions.reduction import RULE, record
 from nextpage.sessions.settings import Settings
 from nextpage.sessions.trails import Trails, chosen_site, keys_of
+from nextpage.sessions.verdicts import RULE, record
 
 _MASKED = (
     f"Addresses, ids and tokens in URLs are shown as {private.ID}, unless {MIN_VISITORS} visitors share "
@@ -48,7 +48,8 @@ def clean(trails: Trails, evidence: Evidence, settings: Settings) -> Part:
     record(audit, verdict, Coded(url, trails.urls["url"]))
     if audit.dropped[signals.AMBIGUOUS]:
         audit.notes.append(signals.MISSING)
-    if (masked := shown.ne_missing(named)).any() and masked.gather(url[people]).any():
+    audit.masked = int(np.count_nonzero(shown.ne_missing(named).to_numpy()[url[people]]))
+    if audit.masked:
         audit.notes.append(_MASKED)
     audit.kept = int(np.count_nonzero(verdict == 0))
 

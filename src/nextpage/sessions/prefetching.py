@@ -8,10 +8,9 @@ from nextpage.clock import SECOND
 from nextpage.sessions import signals
 from nextpage.sessions.audit import Audit
 from nextpage.sessions.codes import Hashes, concat, encode
-from nextpage.sessions.reduction import RULE, Role, by_name, record
+from nextpage.sessions.reduction import Role
 from nextpage.sessions.settings import Settings
-
-_REWRITTEN = ("url", "referrer", "status", "bytes", "seconds")
+from nextpage.sessions.verdicts import RULE, by_name, record
 
 
 def see_through_prefetching(
@@ -24,10 +23,7 @@ def see_through_prefetching(
     concerned = rows["visitor"].is_in(pl.Series(suspects).implode()).to_numpy() & (role <= Role.SIGNAL)
     at = order[concerned[order]]
     requests = rows[at].with_columns(pl.col("url", "referrer", "purpose").cast(pl.String))
-    requests = requests.with_columns(
-        pl.from_epoch("time", "us"), method=pl.lit("GET"), agent=pl.format("Chrome/{}", "chrome")
-    )
-    requests, audit.prefetch = signals.recover(requests, "visitor")
+    requests, audit.prefetch = signals.recover(requests.with_columns(pl.from_epoch("time", "us")))
 
     verdict = np.array(requests["prefetch"].replace_strict(RULE, default=0), np.uint8)
     signal = role[at] == Role.SIGNAL
@@ -41,7 +37,7 @@ def see_through_prefetching(
 
     position = np.arange(len(rows))
     position[at] = len(rows) + np.arange(len(at))
-    changed = concat([rows.select(_REWRITTEN), requests.select(_REWRITTEN)])[position]
+    changed = concat(table.select(signals.REWRITTEN) for table in (rows, requests))[position]
     return rows.with_columns(*changed, role=role, doubtful=doubtful)
 
 

@@ -85,6 +85,11 @@ def conclude(sources: Sources, audit: Audit, evidence: Evidence, settings: Setti
         for reason in ("unreadable", "no visitor"):
             if (lost := audit.dropped[reason]) * 5 > audit.lines:
                 _log.warning(f"Skipped {lost:,} of {audit.lines:,} lines ({reason}): {_ADVICE[reason]}.")
+        if audit.masked * 5 > (views := audit.kept + audit.dropped["reload"]):
+            _log.warning(
+                f"{audit.masked:,} of {views:,} page views have an id in their URL that may be private, and "
+                "count as pages such as /item/:id. If those ids are public, add --keep private-id."
+            )
         return
     names = sources if isinstance(sources, list | tuple) else [sources]
     name = "the table" if hasattr(sources, "columns") else ", ".join(map(str, names[:3]))
@@ -97,4 +102,4 @@ def conclude(sources: Sources, audit: Audit, evidence: Evidence, settings: Setti
     advice = _ADVICE.get(commonest, "check that it is the access log of a site with HTML pages")
     if rule := next((reason for reason, _ in audit.rows() if reason in OPTIONAL), None):
         advice += f", or switch a rule off, as in --keep {rule}"
-    raise NextpageError(f"Found no page views in the {audit.lines:,} lines of {name} ({causes}): {advice}.")
+    raise NextpageError(f"Found no page views in {name} ({causes}): {advice}.")

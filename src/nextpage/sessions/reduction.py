@@ -10,20 +10,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nextpage.arrays import Mask
-from nextpage.logs.batch import EXAMPLE_LENGTH, Batch
+from nextpage.logs.batch import Batch
 from nextpage.logs.schema import ATTRIBUTE_PREFIX
 from nextpage.sessions import names, namesakes, private
-from nextpage.sessions.audit import EXAMPLES, REASONS, Audit
+from nextpage.sessions.audit import Audit
 from nextpage.sessions.codes import Coded, Hashes, combine, encode, stable_hash
 from nextpage.sessions.evidence import Evidence
 from nextpage.sessions.settings import Settings
-
-RULE = {name: number for number, name in enumerate(REASONS, 1)}
-"""A verdict is the number of the rule that drops a request, or 0."""
-
-Verdicts = NDArray[np.uint8]
-
-_SAMPLE = 200
+from nextpage.sessions.verdicts import RULE, SAMPLE, Verdicts, by_marks, examples, record
 
 # An analytics event or a ready-made session holds page views by definition. A table of addresses is a log.
 _GIVEN = pl.col("time").is_null() | pl.all_horizontal(pl.col("method", "status").is_null())
@@ -70,7 +64,7 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     verdict[at[namesake[at]]] = 0  # Judged once the whole log has been seen.
     record(audit, verdict, urls)
     if len(listed := np.flatnonzero(verdict == RULE["crawler"])):
-        audit.examples["crawler"] = _examples(encode(requests["agent"], listed[:_SAMPLE]))
+        audit.examples["crawler"] = examples(encode(requests["agent"], listed[:SAMPLE]))
 
     address, own, forwarded = (encode(requests[name], at) for name in ("address", "visitor", "forwarded"))
     who = {"address": address.hashes(), "agent": said["hash"].take(agents.codes), "id": own.hashes()}
@@ -107,32 +101,6 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     )
 
 
-def by_name(urls: Coded, settings: Settings) -> Verdicts:
-    """What each URL's name alone says."""
-    return _by_marks(names.url_bits(urls.values).take(urls.codes), settings)
-
-
-def _by_marks(marks: NDArray[np.uint16], settings: Settings) -> Verdicts:
-    every = np.arange(1 << len(names.URLS))  # The rules have the lowest bits.
-    verdicts = np.zeros(len(every), np.uint8)
-    for name in filter(settings.applies, reversed(names.URLS)):
-        verdicts[every & names.URL_BITS[name] != 0] = RULE[name]
-    return verdicts.take(marks % len(every))
-
-
-def record(audit: Audit, verdict: Verdicts, urls: Coded) -> None:
-    """Count what each rule dropped, with some of its URLs as examples."""
-    for name, number in RULE.items():
-        if count := int(np.count_nonzero(dropped := verdict == number)):
-            examples = _examples(urls.at(np.flatnonzero(dropped)[:_SAMPLE]))
-            audit += Audit(dropped=Counter({name: count}), examples={name: examples})
-
-
-def _examples(texts: Coded) -> list[str]:
-    commonest = Counter(texts.codes.tolist()).most_common(EXAMPLES)
-    return [text[:EXAMPLE_LENGTH] for code, _ in commonest if (text := texts.values[code])]
-
-
 def _judge(
     requests: pl.DataFrame, marks: NDArray[np.uint16], settings: Settings
 ) -> tuple[Verdicts, NDArray[np.uint8], Mask]:
@@ -148,7 +116,7 @@ def _judge(
     status = requests["status"].fill_null(200).to_numpy()
     get = (requests["method"] == "GET").fill_null(True).to_numpy()
     served = (status == 200) | (status == 304) | (status == 203)
-    kind = _by_marks(marks, settings)
+    kind = by_marks(marks, settings)
     if requests["destination"].count() and requests["content_type"].count():
         # What was opened as a page and served as one is a page, whatever its name: /tags/node.js.
         page = (requests["destination"] == "document") & requests["content_type"].str.contains("html")

@@ -114,8 +114,8 @@ def _checked(name: str, value: Any, kind: Any) -> Any:
             return tuple(value)
         wanted = "a list of strings"
     elif kind in (Mapping[str, str], Mapping[str, Any]):
-        if isinstance(value, Mapping):
-            return dict(value)
+        if isinstance(value, Mapping):  # A column may be given by its number.
+            return {str(key): str(item) if kind == Mapping[str, str] else item for key, item in value.items()}
         wanted = "a table"
     else:
         wanted = {float: "a number", int | None: "a whole number", bool: "true or false"}.get(kind, "text")

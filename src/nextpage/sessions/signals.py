@@ -34,10 +34,10 @@ _OPEN_FOR = timedelta(minutes=30)  # A header's rules fetch a link whenever it a
 _KEPT_FOR = timedelta(minutes=10)  # Twice as long as a browser keeps a prefetch.
 _SOON = timedelta(seconds=5)
 _AT_ONCE = timedelta(seconds=1)
+_FIRST_CHROME = 100  # None before it took speculation rules.
 _LONGEST_CLICK = 60_000  # Milliseconds. Longer is a sleeping laptop, or a forgery.
 
-_COLUMNS = ("time", "url", "referrer", "status", "bytes", "seconds", "purpose")
-_REWRITTEN = _COLUMNS[1:]
+REWRITTEN = ("url", "referrer", "status", "bytes", "seconds", "purpose")
 _ORIGIN = r"^https?://[^/]*"
 _SOURCE = col("referrer").str.extract(_ORIGIN + "(/.*)").alias("source")
 _ESCAPES = {f"%{code:02X}": chr(code) for code in range(33, 127)}
@@ -51,14 +51,14 @@ class Recovered(NamedTuple):
     measured: Measured
 
 
-def recover(requests: pl.DataFrame, visitor: str) -> Recovered:
+def recover(requests: pl.DataFrame) -> Recovered:
     """Rewrite signals into the page views they prove, and mark what is no view.
 
-    Each visitor is judged alone, so a partition by visitor gives what the whole log would. To follow a
-    growing log, pass a visitor's last half hour again with each new request.
+    It takes GETs, each with its `visitor` and version of `chrome`. Each visitor is judged alone, so a
+    partition by visitor gives what the whole log would. To follow a growing log, pass a visitor's last half
+    hour again with each new request.
     """
-    got = col("method").eq("GET").fill_null(False) & col("time").is_not_null()
-    rows = requests.with_row_index("row").filter(got).select("row", *_COLUMNS, "agent", visitor=visitor)
+    rows = requests.select("time", "visitor", "chrome", *REWRITTEN).with_row_index("row").drop_nulls("time")
     rows = rows.with_columns(ours=col("url").str.contains(OURS))
     marks = pl.repeat(None, requests.height, dtype=pl.String, eager=True).alias("prefetch")
     marks.scatter(rows.filter("ours")["row"], SIGNAL)
@@ -80,7 +80,7 @@ def recover(requests: pl.DataFrame, visitor: str) -> Recovered:
     marks.scatter(steps.filter("offered", "missed")["row"], SIGNAL)
     views = _views(steps)
     marks.scatter(views["row"], None)
-    changed = [requests[name].clone().scatter(views["row"], views[name]) for name in _REWRITTEN]
+    changed = [requests[name].clone().scatter(views["row"], views[name]) for name in REWRITTEN]
     return Recovered(requests.with_columns(*changed, marks), _measured(steps))
 
 
@@ -163,7 +163,7 @@ def _paired(rows: pl.DataFrame) -> pl.DataFrame:
         rows.sort("visitor", "page", maintain_order=True)
         .with_columns(forward=forward, paired=(forward & follows).fill_null(False))
         .with_columns(
-            request=pl.when("paired").then(pl.struct(*_REWRITTEN, "offered", "wait").shift()),
+            request=pl.when("paired").then(pl.struct(*REWRITTEN, "offered", "wait").shift()),
             missed=(col("paired") & (col("how") == "plain")).shift(-1, fill_value=False),
             server=pl.when("ours").then("server").otherwise(col("server").shift(-1)),
         )
@@ -218,7 +218,7 @@ def _ambiguous(rows: pl.DataFrame) -> pl.Series:
     second of the page that links to them, by a browser that is new enough to prefetch.
     """
     lookups = rows.filter("ours", ~col("url").str.ends_with("?ask")).sort("time")
-    able = col("agent").str.contains(r"Chrome/\d{3}") | col("visitor").is_in(lookups["visitor"].implode())
+    able = (col("chrome") >= _FIRST_CHROME) | col("visitor").is_in(lookups["visitor"].implode())
     pages = rows.filter(~col("ours"), _SERVED, able).select(
         "row", "visitor", "time", "url", "referrer", _SOURCE
     )

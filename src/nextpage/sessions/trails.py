@@ -15,8 +15,9 @@ from nextpage.sessions.codes import by_time, encode, grouped
 from nextpage.sessions.evidence import Evidence, bucket
 from nextpage.sessions.identity import Identity
 from nextpage.sessions.prefetching import see_through_prefetching
-from nextpage.sessions.reduction import RULE, Role, by_name, record
+from nextpage.sessions.reduction import Role
 from nextpage.sessions.settings import Settings
+from nextpage.sessions.verdicts import RULE, by_name, record
 
 _LOADING = 30 * SECOND
 """Nearly every page has loaded by then, and the browser turns to what it may fetch ahead."""

@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nextpage.arrays import offsets_of
+from nextpage.clock import SECOND
 from nextpage.sessions.pages import FACTS, Pages
 from nextpage.sessions.sessions import Sessions
 from nextpage.simulation.site import CART, HOME, LINKS, Site, popular_article
@@ -84,7 +85,7 @@ def sessions(site: Site, count: int, *, seed: int = 0, redesign_at: int | None =
     view = np.repeat(np.arange(len(returned)), 1 + returned)
     context_only = np.append(view[:-1] == view[1:], False)[: len(view)]
     page = np.where(context_only, visits.source[view], visits.page[view]).astype(np.int32)
-    visit, time = visits.visit[view], visits.second[view] * 1_000_000
+    visit, time = visits.visit[view], visits.second[view] * SECOND
 
     facts = np.zeros(len(site), FACTS)
     facts["bytes"], facts["status"] = site.bytes, 200
