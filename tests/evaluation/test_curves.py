@@ -1,4 +1,3 @@
-import subprocess
 import sys
 
 import polars as pl
@@ -43,9 +42,7 @@ def test_an_unknown_format_is_refused_before_reading(cli):
     assert ".png" in cli("evaluate", "missing.log", "--curves", "c.gif", code=1).stderr
 
 
-def test_a_picture_without_matplotlib_names_the_extra():
-    code = "import sys; sys.modules['matplotlib'] = None; import nextpage.evaluation.picture"
-    assert (
-        "pip install '.[plots]'"
-        in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
-    )
+def test_a_picture_without_matplotlib_names_the_extra(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
+    monkeypatch.delitem(sys.modules, "nextpage.evaluation.picture", raising=False)
+    assert "pip install '.[plots]'" in cli("evaluate", "missing.log", "--curves", "c.png", code=1).stderr

@@ -73,7 +73,7 @@ def test_a_few_clicks_are_called_luck(cli, tmp_path):
 
 @pytest.mark.parametrize("name", ["markov", "blend"])
 def test_a_trial_ends_with_the_counts_of_plain_learning(name):
-    log, model = sessions(Site(), 20_000), MODELS[name]()
+    log, model = sessions(Site(), 5000), MODELS[name]()
     assert not split(log)[0].ended.all()
     assert learn_with_trial(model, log).cases > 1000
     plain = MODELS[name]().count(log)

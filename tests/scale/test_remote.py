@@ -2,10 +2,12 @@ import os
 import subprocess
 import sys
 import time
+from unittest.mock import patch
 
 import boto3
 import polars as pl
 import pytest
+from s3fs import S3FileSystem
 
 from tests.logs.examples import SAMPLES
 from tests.loopback import free_port, listening
@@ -37,24 +39,34 @@ def storage():
             server.terminate()
 
 
+@pytest.fixture
+def client(storage, cli):
+    """Run a command in that environment and no other, with nothing remembered from the last one."""
+
+    def run(*arguments, code=0):
+        S3FileSystem.clear_instance_cache()
+        with patch.dict(os.environ, storage, clear=True):
+            return cli(*arguments, code=code)
+
+    return run
+
+
 @pytest.mark.parametrize("url", ["s3://logs/2026", "s3://logs/*/access.log*", "s3://logs/events.parquet"])
-def test_folders_globs_and_files_are_read_from_s3(url, storage, cli):
-    assert "4 sessions, 11 page views" in cli("sessions", url, env=storage).stdout
+def test_folders_globs_and_files_are_read_from_s3(url, client):
+    assert "4 sessions, 11 page views" in client("sessions", url).stdout
 
 
 @pytest.mark.parametrize("url", ["s3://logs/2025", "s3://elsewhere/access.log"])
-def test_a_wrong_url_gets_one_sentence(url, storage, cli):
-    [sentence] = cli("sessions", url, env=storage, code=1).stderr.splitlines()
+def test_a_wrong_url_gets_one_sentence(url, client):
+    [sentence] = client("sessions", url, code=1).stderr.splitlines()
     assert f"Cannot read {url}" in sentence
 
 
-def test_a_w3c_log_that_has_grown_on_s3_is_read_on_from_where_it_was(storage, cli):
+def test_a_w3c_log_that_has_grown_on_s3_is_read_on_from_where_it_was(storage, client):
     keys = {name.lower(): storage[name] for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")}
-    client = boto3.client("s3", "us-east-1", endpoint_url=storage["AWS_ENDPOINT_URL"], **keys)
+    bucket = boto3.client("s3", "us-east-1", endpoint_url=storage["AWS_ENDPOINT_URL"], **keys)
     lines = (SAMPLES / "iis_w3c.log").read_bytes().splitlines(keepends=True)
     for part in (lines[:-5], lines):
-        client.put_object(Bucket="logs", Key="iis.log", Body=b"".join(part))
-        done = cli(
-            "learn", "s3://logs/iis.log", "-o", "site.model", "--model", "markov", "--update", env=storage
-        )
+        bucket.put_object(Bucket="logs", Key="iis.log", Body=b"".join(part))
+        done = client("learn", "s3://logs/iis.log", "-o", "site.model", "--model", "markov", "--update")
     assert "Read 5 lines" in done.stdout

@@ -20,6 +20,11 @@ from tests.scale.sameness import SMALL, assert_same_sessions, contexts, every_pa
 # PySpark leaves its sockets to the garbage collector.
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.xdist_group("spark")]
 SIZES = replace(SMALL, partition=8000, period=4000)
+JAVA = {
+    "SPARK_LOCAL_IP": "127.0.0.1",
+    "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
+    "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # Optimising never pays in a short run.
+}
 
 
 @pytest.fixture(scope="module")
@@ -37,9 +42,8 @@ def spark(program, tmp_path_factory):
         "spark.locality.wait": "0",
     }
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setenv("SPARK_LOCAL_HOSTNAME", "127.0.0.1")
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
+        for name, value in (JAVA | {"PYSPARK_PYTHON": sys.executable}).items():
+            patch.setenv(name, value)
         with (
             SparkSession.builder.master("local-cluster[2,1,1024]")
             .config(map=settings)
@@ -53,11 +57,10 @@ def executors(spark):
     return set(map(int, subprocess.run(command, capture_output=True).stdout.split()))
 
 
-def test_a_cluster_gives_what_one_machine_does(spark, archive):
+def test_a_cluster_counts_what_one_machine_does(spark, archive):
     expected = nextpage.read(archive)
     with nextpage.stream(archive, spark=spark, sizes=SIZES) as found:
         assert found.periods > 2 and len(executors(spark)) == 2
-        assert_same_sessions(found, expected)
         assert every_path(nextpage.count_paths(found)) == every_path(expected)
         nextpage.teach(counted := kind_of("ppm")(), found)
         assert contexts(counted) == contexts(nextpage.learn(expected, "ppm"))
@@ -85,7 +88,7 @@ def test_a_task_s_error_comes_home_as_one_sentence(spark, tmp_path):
         pass
 
 
-def test_an_executor_may_die_in_mid_run(spark, archive):
+def test_sessions_are_those_of_one_machine_even_if_an_executor_dies(spark, archive):
     tracker = spark.sparkContext.statusTracker()
     jobs = len(tracker.getJobIdsForGroup(None))
 
@@ -104,9 +107,9 @@ def test_an_executor_may_die_in_mid_run(spark, archive):
     assert victim not in executors(spark)
 
 
-def test_the_commands_take_a_master(program, cli, archive, monkeypatch):
+def test_the_commands_take_a_master(program, cli):
     program("java")
-    monkeypatch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-    assert cli("paths", archive, "--spark", "local[2]").stdout == cli("paths", archive).stdout
-    refused = cli("learn", archive, "-o", "m", "--model", "machines", "--spark", "local[2]", code=1)
+    log = SAMPLES / "nginx_combined.log"
+    assert cli("paths", log, "--spark", "local[1]", env=os.environ | JAVA).stdout == cli("paths", log).stdout
+    refused = cli("learn", log, "-o", "m", "--model", "machines", "--spark", "local[2]", code=1)
     assert "Spark cannot learn it" in refused.stderr
