@@ -1,6 +1,6 @@
 """Every command, library call and model, on simulated inputs of three sizes and three odd shapes.
 
-Usual is a log of 200,000 lines, and tiny a hundredth of that. The shapes are a million distinct pages in 1.5
+Usual is a log of 200,000 lines, and tiny a hundredth of that. The shapes are a million distinct pages in 1.2
 million views, ten sessions of 20,000 views each, and the usual log in 4,000 files.
 """
 
@@ -21,7 +21,7 @@ from nextpage import PathCounts, Sessions
 from nextpage.models.catalog import MODELS, kind_of
 from nextpage.simulation import Site, write_log
 
-USUAL, FILES, HISTORIES = 200_000, 4000, 2000
+USUAL, PAGES, FILES, HISTORIES = 200_000, 1_000_000, 4000, 2000
 COMMANDS = (
     "sessions LOG",
     "learn LOG -o site.model",
@@ -123,7 +123,7 @@ def _model(name: str, sessions: Sessions) -> str:
     more = seconds(lambda: model.update(Sessions.from_lists(histories[:1])))
     each = seconds(lambda: [model.predict(history) for history in histories], 1) / HISTORIES
     batch = seconds(lambda: model.predict_many(histories)) / HISTORIES
-    return f"{learn:.2f} / {keep:.2f} / {more * 1e3:.1f} / {each * 1e6:.0f} / {batch * 1e6:.0f}"
+    return f"{learn:.2f} / {keep:.2f} / {more * 1e3:.1f} / {each * 1e6:.0f} / {batch * 1e6:.1f}"
 
 
 def _logs() -> dict[str, Path]:
@@ -135,13 +135,13 @@ def _logs() -> dict[str, Path]:
     for number in range(FILES):
         Path("files", f"{number}.log").write_text("".join(lines[number * USUAL // FILES :][: USUAL // FILES]))
 
-    # Every third view is of one of fifty sections, and each of the others is of a page of its own.
-    view, random = pl.int_range(1_500_000), np.random.default_rng(0)
+    # Every sixth view is of one of fifty sections, and each of the others is of a page of its own.
+    view, random = pl.int_range(PAGES * 6 // 5), np.random.default_rng(0)
     section, item = pl.format("/section/{}", view.shuffle(0) % 50), pl.format("/item/{}", view)
-    page = pl.when(view % 3 == 0).then(section).otherwise(item)
+    page = pl.when(view % 6 == 0).then(section).otherwise(item)
     pl.select(visitor=view // 6, time=1_700_000_000 + 5 * view, page=page).write_csv("pages.csv")
 
-    walks = random.zipf(1.3, (10, 20_000)) % 2000
+    walks = random.zipf(1.3, (10, USUAL // 10)) % 2000
     Path("long").write_text("".join(" ".join(f"/{page}" for page in walk) + "\n" for walk in walks))
     names = {
         "Tiny": "tiny",

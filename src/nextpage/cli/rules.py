@@ -24,7 +24,7 @@ def rules(
     as_json: output.Json = False,
     out: mining.Output = None,
 ) -> None:
-    """Show which page follows which path, with support, confidence and lift."""
+    """Show which page follows which path, and how surely."""
     import nextpage
 
     mining.check_files(logs, counts, out)
