@@ -124,7 +124,7 @@ OWN = {
 ORDINARY = [
     *("/docs/1.2.3.4", "/build/10.0.19041.1", "/dp/B08N5WRWNW", "/p/samsung-ue55au7100kxxu-tv", "/item/4711"),
     *("/api/WebGL2RenderingContext", "/talks/12:30:45", "/cpp/std::vector", "/users/new", "/list?order=1"),
-    "/top-10-3d-printers-4k-1080p-2x",
+    *("/top-10-3d-printers-4k-1080p-2x", "/v2/" + "1" * 200_000),
 ]
 
 

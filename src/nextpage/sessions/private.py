@@ -30,7 +30,7 @@ _SUSPECT = re.compile(
     re.ASCII,
 )
 _AFTER_OWNED = re.compile(rf"(?<![a-z]){_OWNED}$").search
-_HEX = re.compile(r"(?i)(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{16}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}").search
+_HEX = re.compile(r"(?i)(?!\d{16}|[a-f]{16})[\da-f]{16}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}").search
 _SWITCH = re.compile(
     r"\d(?=[A-Za-z])|[A-Za-z](?=\d)|[a-z](?=[A-Z](?![a-z]{2}))|(?<=[A-Z]{2})[a-z](?![a-z]{2})"
 )
