@@ -1,4 +1,4 @@
-"""Files saved by each released format version keep opening. A new version gets a new folder."""
+"""Files saved by each released format version keep opening. A new version gets a folder of what changed."""
 
 import shutil
 from pathlib import Path
@@ -26,9 +26,15 @@ def test_a_model_opens_whole_and_learns_on(file):
     assert model.update(nextpage.Sessions.from_lists([["/new", "/"]])).knows("/new")
 
 
-@pytest.mark.parametrize("version", sorted(RELEASED.iterdir()), ids=lambda version: version.name)
-def test_update_state_and_path_counts_remember_their_log(version, tmp_path, cli):
-    shutil.copytree(version, tmp_path, dirs_exist_ok=True)
+def test_a_blend_of_format_1_predicts_as_it_did():
+    model = nextpage.load(RELEASED / "1" / "models" / "blend.model")
+    chances = {"/docs": 0.637645, "/pricing": 0.285591, "/docs/install": 0.046340}
+    assert dict(model.predict(["/"])) == pytest.approx(chances, abs=1e-5)
+    assert model.exit_probability(["/", "/docs"]) == pytest.approx(0.052562, abs=1e-5)
+
+
+def test_update_state_and_path_counts_remember_their_log(tmp_path, cli):
+    shutil.copytree(RELEASED / "1", tmp_path, dirs_exist_ok=True)
     updated = cli("learn", LOG, "-o", "site.model", "--update")
     assert "Read 0 lines" in updated.stdout
     assert nextpage.load(tmp_path / "site.model").predict(["/docs/?utm_source=x"]) == [("/docs/install", 1.0)]

@@ -79,7 +79,7 @@ def _fingerprint(source: Path) -> str:
 
 @cache
 def _announce() -> None:
-    logging.getLogger("nextpage").info("Compiling for this machine. Later runs skip this step.")
+    logging.getLogger("nextpage").info("Compiling this step for this machine. It is kept for later runs.")
 
 
 class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]

@@ -5,9 +5,12 @@ import pytest
 
 import nextpage
 from nextpage import Sessions
-from nextpage.models.blend import network
+from nextpage.models.blend import network, optimiser
+from nextpage.models.blend.candidates import choose
+from nextpage.models.blend.evidence import read_evidence
 from nextpage.models.blend.lanes import LANES
-from nextpage.models.blend.sheet import COLUMNS, new_sheet
+from nextpage.models.blend.sheet import COLUMNS, COUNT_1, clear, column_of, new_sheet
+from nextpage.models.blend.vectors import AS_COMPANY
 from nextpage.simulation import Site, sessions
 
 
@@ -33,6 +36,26 @@ def test_guesses_a_link_never_taken_from_the_names_of_pages():
     visits = [[f"/book-{n}/{part}" for part in ("a", "b")] for n in range(400)]
     model = learned([[page] for visit in visits for page in visit] + visits[1:])
     assert model.predict(["/book-0/a"])[0].page == "/book-0/b"
+
+
+def test_pages_that_keep_the_same_company_come_out_alike():
+    rng = random.Random(0)
+    topics = [[f"/{topic}/{n}" for n in range(10)] for topic in range(40)]
+    model = learned([rng.sample(rng.choice(topics), 3) for _ in range(3000)])
+    rows = model._vectors.row[model.encode([page for topic in topics for page in topic])]
+    directions = model._vectors.table[rows, AS_COMPANY, :LANES]
+    nearest = (directions @ directions.T - 2 * np.eye(400)).argmax(axis=1)
+    assert (nearest // 10 == np.arange(400) // 10).all()
+
+
+def test_a_page_with_many_links_is_read_like_one_with_few():
+    for rare in (10, 300):
+        model = learned([["/", f"/{n}"] for n in range(rare)] + [["/", "/often"]] * 7)
+        sheet, history = new_sheet(len(model.pages)), model.encode(["/"])
+        clear(sheet)
+        width = choose(model.tree.store, model._kin, history, sheet)
+        read_evidence(model.tree.store, model._kin, history, sheet, width)
+        assert sheet.evidence[COUNT_1, column_of(sheet, model.encode(["/often"])[0])] == 7
 
 
 def test_probabilities_are_the_true_ones():
@@ -92,6 +115,24 @@ def test_the_network_and_its_gradient_agree_with_numpy():
     assert scores == pytest.approx(units @ output, abs=1e-4)
 
     errors = rng.normal(size=COLUMNS).astype(np.float32)
-    network.backward(weights, sheet, hidden, errors)
+    gradient = np.zeros_like(weights[network.LIVE])
+    network.backward(weights[network.LIVE], gradient, sheet, hidden, errors)
     expected = np.vstack([inputs.T @ (np.outer(errors, output) * (units > 0)), errors @ units])
-    assert weights[network.GRADIENT] == pytest.approx(expected, abs=1e-3)
+    assert gradient == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_step_agrees_with_numpy_along_any_axes():
+    rng, state = np.random.default_rng(0), optimiser.Optimiser.new()
+    weights, spare = network.new_weights(rng), np.empty_like(state.gradient)
+    first, second = rng.normal(size=(2, *spare.shape)).astype(np.float32)
+    state.gradient[:] = first
+    optimiser.step(state, weights, 1, spare)
+    state.realign()
+    products = state.axes.T @ first @ first.T @ state.axes
+    assert products == pytest.approx(np.diag(np.diag(products)), abs=1e-3)
+
+    state.gradient[:], before, turned = second, weights[network.LIVE].copy(), state.axes.T @ second
+    stride = state.axes @ (turned / np.sqrt((state.square + turned**2) / 2))
+    optimiser.step(state, weights, 2, spare)
+    assert (before - weights[network.LIVE]) / 0.0004 == pytest.approx(stride, abs=0.02)
+    assert not state.gradient.any()

@@ -13,7 +13,7 @@ from nextpage.errors import NextpageError
 from nextpage.files import PathLike, replacing, require_writable
 from nextpage.sessions.pages import Pages
 
-VERSION = 1
+VERSION = 2
 
 Arrays = dict[str, NDArray[Any]]
 

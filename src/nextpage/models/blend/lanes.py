@@ -1,6 +1,7 @@
-"""The one step of arithmetic that the network spends its time on, spelled out for the vector units.
+"""Arithmetic on vectors of LANES numbers, spelled out for the vector units.
 
-As plain loops it is four times slower, since Numba cannot keep a row of sums in registers.
+As plain loops it is several times slower, since Numba cannot keep a vector in registers. A vector is the
+first LANES numbers of a contiguous float32 array, or of a row of a matrix. Nothing checks that.
 """
 
 from typing import Any
@@ -10,32 +11,84 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic
 
 LANES = 32
+_AT_ONCE = 2  # Vectors of sums. More would not fit in the registers of an AVX2 processor.
+_NUMBER, _INDEX = ir.FloatType(), ir.IntType(64)
+_VECTOR = ir.VectorType(_NUMBER, LANES)
+_LOOSELY = ("contract", "reassoc", "nsz")
+
+
+class _Writer:
+    """Writes LLVM's instructions for one call. Arrays are named by their place among its arguments."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
+        self.context, self.builder, self.kinds, self.values = context, builder, signature.args, values
+
+    def array(self, argument: int) -> Any:
+        return self.context.make_array(self.kinds[argument])(
+            self.context, self.builder, self.values[argument]
+        )
+
+    def item(self, argument: int, *index: Any) -> Any:
+        kind = self.kinds[argument]
+        return cgutils.get_item_pointer(self.context, self.builder, kind, self.array(argument), index)
+
+    def load(self, argument: int, *row: Any) -> Any:
+        return self.builder.load(self._start(argument, *row), align=4)
+
+    def store(self, vector: Any, argument: int, *row: Any) -> None:
+        self.builder.store(vector, self._start(argument, *row), align=4)
+
+    def plus(self, total: Any, factor: Any, vector: Any) -> Any:
+        first = self.builder.insert_element(_VECTOR(None), factor, _INDEX(0))
+        factors = self.builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        return self.builder.fadd(total, self.builder.fmul(factors, vector, flags=_LOOSELY), flags=_LOOSELY)
+
+    def _start(self, argument: int, *row: Any) -> Any:
+        return self.builder.bitcast(self.item(argument, *row, _INDEX(0)), _VECTOR.as_pointer())
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_product(typing: Any, total: Any, factors: Any, rows: Any) -> Any:
-    """`total += factors @ rows`, in float32, where `total` and each row are LANES contiguous numbers."""
+def dot(typing: Any, one: Any, other: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        code, kind = (
+            _Writer(context, builder, signature, values),
+            ir.FunctionType(_NUMBER, [_NUMBER, _VECTOR]),
+        )
+        total = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
+        products = builder.fmul(code.load(0), code.load(1), flags=_LOOSELY)
+        return builder.call(total, [_NUMBER(0), products], fastmath=_LOOSELY)
+
+    return types.float32(one, other), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_scaled(typing: Any, total: Any, factor: Any, vector: Any) -> Any:
+    """`total += factor * vector`"""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        arrays = [
-            context.make_array(kind)(context, builder, v)
-            for kind, v in zip(signature.args, values, strict=True)
-        ]
-        vector, zero = ir.VectorType(ir.FloatType(), LANES), context.get_constant(types.intp, 0)
+        code = _Writer(context, builder, signature, values)
+        code.store(code.plus(code.load(0), values[1], code.load(2)), 0)
 
-        def pointer(argument: int, *index: Any) -> Any:
-            return cgutils.get_item_pointer(
-                context, builder, signature.args[argument], arrays[argument], index
-            )
+    return types.void(total, types.float32, vector), build
 
-        target = builder.bitcast(pointer(0, zero), vector.as_pointer())
-        sums = cgutils.alloca_once_value(builder, builder.load(target, align=4))
-        with cgutils.for_range(builder, arrays[1].nitems) as loop:
-            factor = builder.insert_element(vector(None), builder.load(pointer(1, loop.index)), zero)
-            spread = builder.shuffle_vector(factor, factor, ir.VectorType(ir.IntType(32), LANES)(None))
-            row = builder.load(builder.bitcast(pointer(2, loop.index, zero), vector.as_pointer()), align=4)
-            product = builder.fmul(spread, row, flags=["contract"])
-            builder.store(builder.fadd(builder.load(sums), product, flags=["contract"]), sums)
-        builder.store(builder.load(sums), target, align=4)
 
-    return types.void(total, factors, rows), build
+@intrinsic  # type: ignore[untyped-decorator]
+def add_product(typing: Any, totals: Any, factors: Any, rows: Any) -> Any:
+    """`totals += factors @ rows`, for as many rows of each as the shape of `factors` calls for."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        code = _Writer(context, builder, signature, values)
+        height, depth = cgutils.unpack_tuple(builder, code.array(1).shape)
+        with cgutils.for_range_slice(builder, _INDEX(0), height, _INDEX(_AT_ONCE)) as (first, _):
+            block = [builder.add(first, _INDEX(further)) for further in range(_AT_ONCE)]
+            # Past the end, the block's first total is worked out again, with the same result.
+            block = [builder.select(builder.icmp_signed("<", at, height), at, first) for at in block]
+            sums = {at: cgutils.alloca_once_value(builder, code.load(0, at)) for at in block}
+            with cgutils.for_range(builder, depth) as loop:
+                for at, total in sums.items():
+                    factor = builder.load(code.item(1, at, loop.index))
+                    builder.store(code.plus(builder.load(total), factor, code.load(2, loop.index)), total)
+            for at, total in sums.items():
+                code.store(builder.load(total), 0, at)
+
+    return types.void(totals, factors, rows), build

@@ -1,15 +1,15 @@
 """`blend`, the default. No one context wins on every site, so it counts many and learns how to weigh them.
 
-`counts` keeps the contexts. For a history, `evidence` and `kin` pick candidates and give each a prior by
-plain back-off; `network` and `vectors` correct it; `scorer` takes a softmax over the candidates, any other
-page and leaving. The scorer trains on each click before that click is counted, so nothing leaks, and its
-probabilities are calibrated.
+`counts` keeps the contexts. For a history, `scorer` fills a `sheet` with `candidates` and their `evidence`,
+helped by `kin` and `likeness`. It takes a `prior` by plain back-off, has `network` and `vectors` correct it,
+and ends in a softmax over the candidates, any other page and leaving. It trains on each click before that
+click is counted, so nothing leaks, and its probabilities are calibrated.
 """
 
 import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,19 +19,23 @@ from nextpage.counting.store import ROOT
 from nextpage.counting.tree import Tree
 from nextpage.models.archive import Arrays
 from nextpage.models.base import Model
-from nextpage.models.blend import counts, scorer
+from nextpage.models.blend import counts, likeness, scorer
 from nextpage.models.blend.kin import Kin
+from nextpage.models.blend.migration import from_format_1
 from nextpage.models.blend.network import new_weights
+from nextpage.models.blend.optimiser import Optimiser
 from nextpage.models.blend.vectors import Vectors
 from nextpage.models.clicks import between, sequels, views_in
 from nextpage.models.options import Options, option
+from nextpage.sessions.pages import Pages
 
 _LAG = 0.05
 """Counts trail training by this share of all views, as a model in use trails its site."""
 _LONGEST_LAG = 1 << 14
+_SOONEST_REVIEW = 512
 _PRACTICE_PER_PAGE, _LEAST_PRACTICE, _MOST_PRACTICE = 80, 100_000, 400_000
 """An update trains on at most this many views, its last."""
-_REHEARSED_VIEWS, _MOST_ROUNDS = 320_000, 3
+_REHEARSED_VIEWS, _MOST_ROUNDS = 240_000, 3
 """A short first log is gone through several times."""
 _PRUNED_TO, _OVERGROWN = 0.95, 1.25
 """Shares of the budget: what pruning leaves, and what may pile up in the middle of an update."""
@@ -53,6 +57,7 @@ class Blend(Model):
         super().__init__(**options)
         self._trained = 0
         self._weights = new_weights(self._random())
+        self._optimiser = Optimiser.new()
         self._vectors = Vectors.empty().covering(0, self._random())
         self._kin = Kin.empty()
 
@@ -103,17 +108,25 @@ class Blend(Model):
         self._cover_pages()
         with progress.task("Training", len(clicks.ended)) as advance:
             while first < len(clicks.ended):
-                lag = min(_LAG * self.tree.store.nodes["total"][ROOT], _LONGEST_LAG)
+                counted = int(self.tree.store.nodes["total"][ROOT])
+                lag = min(_LAG * counted, _LONGEST_LAG)
                 stop = int(np.searchsorted(clicks.offsets[:-1], clicks.offsets[first] + int(lag), "right"))
                 piece = between(clicks, first, stop)
-                session, view, following = sequels(piece)
-                order = random.permutation(len(view))
-                cases = piece.page, piece.offsets[session[order]], view[order] + 1, following[order]
-                scorer.train(self.tree.store, self._kin, self._weights, self._vectors, self._trained, *cases)
-                self._trained += len(view)
+                self._train(piece, random)
                 self._learn(piece)
+                if _review_is_due(counted, int(self.tree.store.nodes["total"][ROOT])):
+                    likeness.refresh(self.tree.store, self._vectors)
+                    self._optimiser.realign()
                 advance(stop - first)
                 first = stop
+
+    def _train(self, clicks: Clicks, random: np.random.Generator) -> None:
+        session, view, following = sequels(clicks)
+        order = random.permutation(len(view))
+        cases = clicks.page, clicks.offsets[session[order]], view[order] + 1, following[order]
+        parts = self.tree.store, self._kin, self._weights, self._vectors, self._optimiser
+        scorer.train(*parts, self._trained, *cases)
+        self._trained += len(view)
 
     def _learn(self, clicks: Clicks) -> None:
         store = self.tree.reserve(views_in(clicks) * counts.NODES_PER_VIEW)
@@ -154,10 +167,22 @@ class Blend(Model):
 
     def _state(self) -> Arrays:
         network = {"weights": self._weights, "trained": np.array(self._trained)}
-        return super()._state() | network | self._vectors._asdict() | self._kin._asdict()
+        parts = self._optimiser._asdict() | self._vectors._asdict() | self._kin._asdict()
+        return super()._state() | network | parts
+
+    @classmethod
+    def restore(cls, header: dict[str, Any], pages: Pages, state: Arrays) -> Self:
+        return super().restore(header, pages, from_format_1(state) if header["version"] == 1 else state)
 
     def _restore(self, state: Arrays) -> None:
         super()._restore(state)
         self._weights, self._trained = state["weights"], int(state["trained"])
+        self._optimiser = Optimiser._make(map(state.__getitem__, Optimiser._fields))
         self._vectors = Vectors(state["table"], state["row"])
         self._kin = Kin(state["marks"], state["order"])
+
+
+def _review_is_due(before: int, after: int) -> bool:
+    """Four times as the views counted double, within bounds, however they are split into updates."""
+    every = min(max(1 << before.bit_length() >> 3, _SOONEST_REVIEW), _LONGEST_LAG)
+    return after // every > before // every

@@ -7,13 +7,28 @@ import numpy as np
 from nextpage.compiled import direct, hot_kernel, kernel
 from nextpage.counting.contexts import Ids, Positions, Ranking, offer
 from nextpage.counting.store import NONE, Store
+from nextpage.models.blend.candidates import choose
 from nextpage.models.blend.counts import MEMORY
-from nextpage.models.blend.evidence import gather
+from nextpage.models.blend.evidence import read_evidence
 from nextpage.models.blend.kin import Kin
 from nextpage.models.blend.lanes import LANES
-from nextpage.models.blend.network import AVERAGE, BATCH, LIVE, backward, forward, step
-from nextpage.models.blend.sheet import COLUMNS, EXIT, FIRST_PAGE, OTHER, Sheet, Singles, column_of, new_sheet
-from nextpage.models.blend.vectors import Vectors, add_affinities, adjust, adjust_biases, set_biases
+from nextpage.models.blend.likeness import read_likeness
+from nextpage.models.blend.network import AVERAGE, LIVE, backward, forward
+from nextpage.models.blend.optimiser import BATCH, Optimiser, step
+from nextpage.models.blend.prior import back_off, back_off_exit
+from nextpage.models.blend.sheet import (
+    COLUMNS,
+    EXIT,
+    FIRST_PAGE,
+    OTHER,
+    Sheet,
+    Singles,
+    clear,
+    column_of,
+    compress,
+    new_sheet,
+)
+from nextpage.models.blend.vectors import Vectors, add_affinities, adjust, set_biases
 
 _LARGEST_SCORE = np.float32(15)
 
@@ -34,7 +49,14 @@ def _new_work(pages: int) -> _Work:
 @hot_kernel
 def _weigh(store: Store, kin: Kin, weights: Singles, vectors: Vectors, history: Ids, work: _Work) -> int:
     """Put in `work.chances` a softmax of prior and score, and give the number of outcomes."""
-    width = gather(store, kin, history, work.sheet)
+    clear(work.sheet)
+    width = choose(store, kin, history, work.sheet)
+    read_evidence(store, kin, history, work.sheet, width)
+    read_likeness(vectors, history, work.sheet, width, work.query)
+    back_off(store, work.sheet, width)
+    back_off_exit(store, work.sheet, len(history))
+    compress(work.sheet)
+
     chances, total = work.chances[:width], np.float32(0)
     set_biases(vectors, work.sheet.candidates, work.hidden[:width])
     forward(weights, work.sheet, work.hidden, chances)
@@ -68,17 +90,16 @@ def answer(
 
 @kernel
 def train(
-    store: Store, kin: Kin, weights: Singles, vectors: Vectors, trained: int,
+    store: Store, kin: Kin, weights: Singles, vectors: Vectors, optimiser: Optimiser, trained: int,
     page: Ids, starts: Positions, stops: Positions, following: Ids,
 ) -> None:  # fmt: skip
     """Learn from cases that the store has not counted yet. `trained` is the number of cases before them."""
-    work = _new_work(len(vectors.row))
+    work, stride = _new_work(len(vectors.row)), np.empty(optimiser.gradient.shape, np.float32)
     for case in range(len(starts)):
         history = page[max(starts[case], stops[case] - MEMORY) : stops[case]]
         errors = work.chances[: _weigh(store, kin, weights[LIVE], vectors, history, work)]
         errors[EXIT if following[case] == NONE else column_of(work.sheet, following[case])] -= 1
-        backward(weights, work.sheet, work.hidden, errors)
-        adjust_biases(vectors, work.sheet.candidates, work.hidden[: len(errors)])
-        adjust(vectors, history, work.sheet.candidates, work.query, errors, work.hidden[0])
+        backward(weights[LIVE], optimiser.gradient, work.sheet, work.hidden, errors)
+        adjust(vectors, history, work.sheet.candidates, work.query, errors, work.hidden)
         if (trained + case + 1) % BATCH == 0:
-            step(weights, (trained + case + 1) // BATCH)
+            step(optimiser, weights, (trained + case + 1) // BATCH, stride)

@@ -19,7 +19,7 @@ CONTEXTS = 8
 LAST_1, LAST_2, LAST_3, BEFORE_LAST, RETURNED, CAME_FROM, SOON_AFTER, ANYWHERE = range(CONTEXTS)
 """The contexts of a history. Each has a row, for a candidate's share in it, and a fact, for its total."""
 
-ROWS = 31
+ROWS = 36
 (
     COUNT_1,  # How often it followed the current page,
     COUNT_2,  # and the last two.
@@ -42,8 +42,13 @@ ROWS = 31
     IS_PREVIOUS,
     IS_EXIT,
     IS_OTHER,
-    LINK_HEAT,  # The fading counts come last, as they are logarithms already.
+    SIBLING,  # Its share after the pages that usually lead to the current one,
+    FURTHER,  # and after those that usually follow it.
+    COMPANY,  # How many pages are viewed near it, and how often.
+    LINK_HEAT,  # From here on, rows need no logarithm: the fading counts,
     PAGE_HEAT,
+    ALIKE,  # and how far it keeps the same company as the current page,
+    ALIKE_EARLIER,  # and as those before.
 ) = range(CONTEXTS, ROWS)
 
 FACTS = 15
