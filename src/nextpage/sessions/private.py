@@ -54,6 +54,8 @@ def _is_suspect(found: re.Match[str]) -> bool:
     if found["address"]:  # But not a time of day, or a name such as a::b.
         parts = re.split("(?i):|%3A", text)
         return len(parts) in (1, 8) or ("" in parts[:-1] and len(parts[0]) == 4)
+    if text.isalpha() and text.islower():  # As most words are, which spares them the searches below.
+        return False
     owned = _AFTER_OWNED(found.string, max(0, found.start() - 40), found.start())
     if len(text) < _SHORTEST_TOKEN and not owned:
         return False
