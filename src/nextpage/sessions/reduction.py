@@ -49,7 +49,7 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     """Reduce the batch with this number. Numbers rise through the input, and order requests of equal time."""
     requests, tally = batch.requests, batch.tally
     audit = Audit(tally.lines, dropped=Counter(tally.skipped), examples=dict(tally.examples))
-    urls, referrers = encode(requests["url"]), encode(requests["referrer"])
+    urls = encode(requests["url"])
     requests = requests.with_columns(pl.col("time").dt.epoch("us"), given=_GIVEN)
     marks = names.url_bits(urls.values).take(urls.codes)
     verdict, role, namesake = _judge(requests, marks, settings)
@@ -69,10 +69,11 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
     address, own, forwarded = (encode(requests[name], at) for name in ("address", "visitor", "forwarded"))
     who = {"address": address.hashes(), "agent": said["hash"].take(agents.codes), "id": own.hashes()}
     client = functools.reduce(combine, who.values(), forwarded.hashes())
+    referrers = encode(requests["referrer"], at)
     viewed = (role[at] == Role.VIEW) & ~namesake[at]
-    witnessed = namesakes.witness(urls.at(at), marks[at], referrers.at(at), client, namesake[at], viewed)
+    witnessed = namesakes.witness(urls.at(at), marks[at], referrers, client, namesake[at], viewed)
     firefox = said["firefox"].take(agents.codes)
-    needed = ~_repeated(role[at] == Role.ASSET, client, referrers.at(at), firefox)
+    needed = ~_repeated(role[at] == Role.ASSET, client, referrers, firefox)
     at, agent = at[needed], agents.codes[needed]
 
     def coded(name: str) -> Coded:
@@ -87,7 +88,7 @@ def reduce(batch: Batch, settings: Settings, number: int = 0) -> Reduced:
         forwarded=forwarded.at(needed).column(),
         host=coded("host").each(pl.first().str.strip_prefix("www.")).column(),
         url=urls.at(at).column(),
-        referrer=referrers.at(at).column(),
+        referrer=referrers.at(needed).column(),
         purpose=coded("purpose").column(),
         namesake=namesake[at],
         chrome=said["chrome"].take(agent),
