@@ -9,6 +9,7 @@ import pytest
 import nextpage
 from nextpage.cli import output
 from nextpage.logs import reader
+from nextpage.mining.ledger import accumulate
 from nextpage.models.catalog import kind_of
 from nextpage.sessions.crowds import CROWD
 from tests.logs.examples import SAMPLES, SESSIONS, line
@@ -54,6 +55,19 @@ def test_sessions_without_times_keep_their_order(tmp_path):
     (tmp_path / "sessions").write_text("".join(f"/{number % 7} /{number % 5}/a\n" for number in range(40)))
     with nextpage.stream(tmp_path / "sessions", sizes=replace(TINY, partition=30, period=20)) as found:
         assert_same_sessions(found, nextpage.read(tmp_path / "sessions"))
+
+
+def test_a_session_longer_than_a_period_leaves_some_periods_empty(tmp_path):
+    views = pl.DataFrame(
+        {"user": [1] * 30 + [2, 2], "time": range(10**9, 10**9 + 32), "page": ["/a", "/b"] * 16}
+    )
+    expected = nextpage.read(views, keep=["behaviour"])
+    with nextpage.stream(views, keep=["behaviour"], sizes=TINY) as found:
+        assert 0 in map(len, found)
+        assert every_path(nextpage.count_paths(found)) == every_path(expected)
+        assert every_path(accumulate(tmp_path / "site.paths", found)) == every_path(expected)
+        nextpage.teach(model := kind_of("markov")(), found)
+        assert contexts(model) == contexts(nextpage.learn(expected, "markov"))
 
 
 def test_a_first_request_finds_its_cookie_in_another_batch(tmp_path):

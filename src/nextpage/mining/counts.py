@@ -87,6 +87,8 @@ class PathCounts:
     def __add__(self, other: "PathCounts") -> "PathCounts":
         if max(self.min_sessions, other.min_sessions) > 1 or self.max_length != other.max_length:
             raise NextpageError("Path counts add up only if both hold every path, up to the same length.")
+        if not (self.sessions and other.sessions):
+            return self if self.sessions else other
         pages = self.pages.take(np.arange(len(self.pages)))
         theirs = other.rows.copy()
         ids = pages.absorb(other.pages)

@@ -53,7 +53,7 @@ def accumulate(path: PathLike, periods: Iterable[Sessions], max_length: int | No
         ledger = _Ledger(nothing, nothing)
     if max_length is not None and max_length > (length := ledger.settled.max_length):
         raise NextpageError(f"{path} counts paths of up to {length} pages: start a new file for longer ones.")
-    timed = next(iter(periods)).time.any()
+    timed = any(sessions.time.any() for sessions in periods)
     if known := (_add_timed if timed else _add_untimed)(ledger, periods):
         note = "%s of these sessions are no newer than what %s holds, so they were not added."
         logging.getLogger("nextpage").info(note, f"{known:,}", path)
@@ -63,8 +63,10 @@ def accumulate(path: PathLike, periods: Iterable[Sessions], max_length: int | No
 
 def _add_timed(ledger: _Ledger, periods: Iterable[Sessions]) -> int:
     """Count what is new, and give the number of sessions that are not."""
-    outlines = [(part.time[part.offsets[:-1]], part.ended, part.time.max(keepdims=True)) for part in periods]
-    starts, ended, lasts = map(np.concatenate, zip(*outlines, strict=True))
+    outlines = [
+        (part.time[part.offsets[:-1]], part.time[part.offsets[1:] - 1], part.ended) for part in periods
+    ]
+    starts, lasts, ended = map(np.concatenate, zip(*outlines, strict=True))
     until = int(lasts.max())
     covers_recent = starts.min() <= ledger.cut and until >= ledger.until
     new = starts >= ledger.cut if covers_recent else starts > ledger.until
