@@ -47,7 +47,7 @@ def evaluate(
 
     from nextpage.evaluation import scores
     from nextpage.evaluation.curves import charts
-    from nextpage.evaluation.split import split
+    from nextpage.evaluation.split import narrowed, split
     from nextpage.evaluation.trial import MIN_CASES
     from nextpage.models.catalog import choose
     from nextpage.prefetch.economy import economy
@@ -79,7 +79,7 @@ def evaluate(
         output.table(list(rows[0]), [list(row.values()) for row in rows])
         if not online:  # By now an online model has learned the later sessions.
             best = max(results, key=lambda result: result.hits[3]).model
-            figures = economy(best, split(sessions, train)[1], Options.of(settings.prefetch))
+            figures = economy(best, narrowed(split(sessions, train)[1]), Options.of(settings.prefetch))
             output.say()
             output.table([f"prefetching with {best.name}", *figures.header[1:]], figures.rows())
 

@@ -11,7 +11,7 @@ from nextpage.counting.store import NONE
 from nextpage.errors import NextpageError
 from nextpage.evaluation import replay as replays
 from nextpage.evaluation.replay import Replay
-from nextpage.evaluation.split import TRAIN_SHARE, split
+from nextpage.evaluation.split import TRAIN_SHARE, narrowed, split
 from nextpage.models.base import Model
 from nextpage.models.catalog import DEFAULT, kind_of
 from nextpage.sessions.sessions import Sessions
@@ -71,7 +71,7 @@ def evaluate(
         raise NextpageError("There is no earlier session to learn from: raise train, or evaluate online.")
     rehearsal = Sessions.from_lists([["a", "b", "c"], ["a", "c"]] * 10)  # So that compiling is not timed.
     replays.frozen(kind_of(model)(**options).update(rehearsal), rehearsal)
-    started = time.perf_counter()
+    later, started = narrowed(later), time.perf_counter()
     replay = (replays.online if online else replays.frozen)(learner.update(earlier), later, max(TOPS))
     return score(learner, replay, time.perf_counter() - started - replay.seconds)
 

@@ -34,6 +34,12 @@ def overhang(sessions: Sessions, share: float = TRAIN_SHARE) -> Sessions:
     return replace(earlier, context_only=earlier.context_only | ~late)[late[earlier.offsets[1:] - 1]]
 
 
+def narrowed(sessions: Sessions) -> Sessions:
+    """The same sessions with only their own pages, as a model pays for each page of a table that it meets."""
+    viewed, page = np.unique(sessions.page, return_inverse=True)
+    return replace(sessions, pages=sessions.pages.take(viewed), page=page.astype(np.int32))
+
+
 def _cut(sessions: Sessions, share: float) -> tuple[Sessions, Sessions, NDArray[np.bool_]]:
     require_sessions(sessions)
     if not 0 <= share < 1:

@@ -2,7 +2,7 @@
 
 from nextpage.evaluation.replay import frozen
 from nextpage.evaluation.scores import Scores, score
-from nextpage.evaluation.split import TRAIN_SHARE, overhang, split
+from nextpage.evaluation.split import TRAIN_SHARE, narrowed, overhang, split
 from nextpage.models.base import Model
 from nextpage.sessions.sessions import Sessions
 
@@ -15,7 +15,8 @@ def learn_with_trial(model: Model, sessions: Sessions) -> Scores | None:
     """Teach a model all these sessions, and give its scores on the last ones, or None if they are too few."""
     share = max(TRAIN_SHARE, 1 - _MOST_SESSIONS / max(1, len(sessions)))
     earlier, later = split(sessions, share)
+    later = narrowed(later)
     replay = frozen(model.update(earlier), later)
     scores = score(model, replay) if replay.clicked.sum() >= MIN_CASES else None
-    model.update(overhang(sessions, share)).update(later)
+    model.update(narrowed(overhang(sessions, share))).update(later)
     return scores

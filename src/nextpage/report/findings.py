@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from nextpage.evaluation.scores import Scores, evaluate
-from nextpage.evaluation.split import split
+from nextpage.evaluation.split import narrowed, split
 from nextpage.evaluation.trial import MIN_CASES
 from nextpage.mining.counts import PathCounts
 from nextpage.mining.paths import paths
@@ -39,15 +39,13 @@ class Trial(NamedTuple):
 
 def trial(sessions: Sessions, prefetch: Options | None) -> Trial | None:
     """None where there are too few clicks to tell."""
-    sessions = sessions[sessions.offsets[:-1] >= len(sessions.page) - _MOST_VIEWS]
-    viewed, page = np.unique(sessions.page, return_inverse=True)  # Models pay for each page of the table.
-    sessions = replace(sessions, pages=sessions.pages.take(viewed), page=page.astype(np.int32))
+    sessions = narrowed(sessions[sessions.offsets[:-1] >= len(sessions.page) - _MOST_VIEWS])
     earlier, later = split(sessions)
     if min(part.views - len(part) for part in (earlier, later)) < MIN_CASES:
         return None
     scores = {label: evaluate(sessions, model) for label, model in _RIVALS.items()}
     ours = scores["nextpage"]
-    return Trial(len(sessions), scores, ours, economy(ours.model, later, prefetch))
+    return Trial(len(sessions), scores, ours, economy(ours.model, narrowed(later), prefetch))
 
 
 def period(sessions: Sessions) -> str | None:
