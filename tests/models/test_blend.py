@@ -38,6 +38,17 @@ def test_guesses_a_link_never_taken_from_the_names_of_pages():
     assert model.predict(["/book-0/a"])[0].page == "/book-0/b"
 
 
+def test_a_habit_carries_over_to_pages_that_the_visitor_has_not_seen():
+    rng, tabs = random.Random(0), ("photos", "reviews", "specs")
+
+    def visit(tab):
+        return [page for item in rng.sample(range(300), 4) for page in (f"/{item}/", f"/{item}/{tab}")]
+
+    model = learned([visit(rng.choice(tabs)) for _ in range(600)])
+    guesses = [(model.predict(last[:-1])[0].page, last[-1]) for last in map(visit, tabs * 30)]
+    assert sum(guess == opened for guess, opened in guesses) >= 75
+
+
 def test_pages_that_keep_the_same_company_come_out_alike():
     rng = random.Random(0)
     topics = [[f"/{topic}/{n}" for n in range(10)] for topic in range(40)]

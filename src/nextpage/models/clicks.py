@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from nextpage import progress
-from nextpage.arrays import offsets_of
+from nextpage.arrays import offsets_of, spans
 from nextpage.counting.contexts import Clicks, Ids, Positions, count_contexts
 from nextpage.counting.store import NONE
 from nextpage.counting.tree import Tree
@@ -25,6 +25,13 @@ def views_in(clicks: Clicks) -> int:
 def between(clicks: Clicks, first: int, stop: int) -> Clicks:
     """The sessions from `first` up to `stop`."""
     return clicks._replace(offsets=clicks.offsets[first : stop + 1], ended=clicks.ended[first:stop])
+
+
+def backwards(clicks: Clicks) -> Clicks:
+    """The same sessions, the last one first."""
+    offsets = offsets_of(np.diff(clicks.offsets)[::-1])
+    views = spans(clicks.offsets[:-1][::-1], offsets)
+    return Clicks(clicks.page[views], clicks.context_only[views], offsets, clicks.ended[::-1].copy())
 
 
 def sequels(clicks: Clicks) -> tuple[Positions, Positions, Ids]:

@@ -9,7 +9,7 @@ from nextpage.counting.contexts import Ids
 from nextpage.counting.store import LEAD, NONE, ROOT, Store, child, edge_of
 from nextpage.models.blend import counts
 from nextpage.models.blend import sheet as at
-from nextpage.models.blend.kin import Kin, read_kinship
+from nextpage.models.blend.kin import Kin, read_habits, read_kinship
 from nextpage.models.blend.sheet import (
     EXIT,
     FIRST_PAGE,
@@ -32,6 +32,7 @@ def read_evidence(store: Store, kin: Kin, history: Ids, sheet: Sheet, width: int
     if len(history) > 0 and sheet.contexts[at.LAST_1] != NONE:
         previous = history[-2] if sheet.contexts[at.BEFORE_LAST] != NONE else history[-1]
         read_kinship(kin, history[-1], previous, sheet, width)
+    read_habits(kin, history, sheet, width)
     _read_shares(store, history, sheet)
     _read_pages(store, sheet, width)
     _read_links(store, sheet, width)

@@ -1,6 +1,7 @@
 """What pages' names say of them: near namesakes are likely next, even where nobody has taken the link yet."""
 
 import re
+from itertools import chain
 from typing import NamedTuple
 from zlib import crc32
 
@@ -12,14 +13,15 @@ from nextpage.counting.store import NONE, ROOT, Store, child
 from nextpage.models.blend import sheet as at
 from nextpage.models.blend.sheet import FIRST_PAGE, YES, Sheet, admit, column_of
 
-ITSELF, FOLDER, OUTER_FOLDER, SHAPE, PLACE = range(5)
+ITSELF, FOLDER, OUTER_FOLDER, SHAPE, ENDING, NUMBER, PLACE = range(7)
 _NEIGHBOURS, _FARTHEST = 4, 32
-_DIGITS = re.compile(r"\d+")
+_PAGES_COMPARED = 16
+_DIGITS, _FIRST_NUMBER = b"0123456789", re.compile(rb"\D*(\d*)")
 
 
 class Kin(NamedTuple):
     marks: Ids
-    """Per page: hashes of its name, its two folders and its name without digits; its place in `order`."""
+    """Per page, a hash of each of its `_parts`, and its place in `order`."""
     order: Ids
     """The pages in order of name."""
 
@@ -29,7 +31,9 @@ class Kin(NamedTuple):
 
     def covering(self, names: list[str]) -> "Kin":
         """The same for a page table that has grown."""
-        new = np.array([_marks(name) for name in names[len(self.marks) :]], np.int32).reshape(-1, PLACE + 1)
+        new = np.zeros((len(names) - len(self.marks), PLACE + 1), np.int32)
+        hashes = map(crc32, chain.from_iterable(map(_parts, names[len(self.marks) :])))
+        new[:, :PLACE] = np.fromiter(hashes, np.uint32).view(np.int32).reshape(-1, PLACE)
         order = [*self.order.tolist(), *range(len(self.marks), len(names))]
         return _placed(
             np.concatenate([self.marks, new]), np.array(sorted(order, key=names.__getitem__), np.int32)
@@ -39,11 +43,15 @@ class Kin(NamedTuple):
         return _placed(self.marks[pages], np.argsort(self.marks[pages, PLACE]).astype(np.int32))
 
 
-def _marks(name: str) -> list[int]:
-    itself = name.rstrip("/")
-    folder = itself.rpartition("/")[0]
-    parts = itself, folder, folder.rpartition("/")[0], _DIGITS.sub("", name)
-    return [*(crc32(part.encode(errors="replace")) >> 1 for part in parts), 0]
+def _parts(name: str) -> tuple[bytes, ...]:
+    """
+    >>> _parts("/shop/item-42/page-2/")
+    (b'/shop/item-42/page-2', b'/shop/item-42', b'/shop', b'/shop/item-/page-/', b'page-/', b'42')
+    """
+    whole = name.encode(errors="replace")
+    itself, shape = whole.rstrip(b"/"), whole.translate(None, _DIGITS)
+    folder, ending = itself.rpartition(b"/")[0], shape[shape.rfind(b"/", 0, -1) + 1 :]
+    return itself, folder, folder.rpartition(b"/")[0], shape, ending, _FIRST_NUMBER.split(whole, 1)[1]
 
 
 def _placed(marks: Ids, order: Ids) -> Kin:
@@ -82,3 +90,15 @@ def read_kinship(kin: Kin, current: int, previous: int, sheet: Sheet, width: int
             (there[ITSELF] == here[FOLDER]) | (there[FOLDER] == here[OUTER_FOLDER])
         )
         evidence[at.LIKE, column] = YES * (there[SHAPE] == here[SHAPE]) + (there[FOLDER] == before[FOLDER])
+        evidence[at.SAME_NUMBER, column] = YES * (there[NUMBER] == here[NUMBER] != 0)
+
+
+@hot_kernel
+def read_habits(kin: Kin, history: Ids, sheet: Sheet, width: int) -> None:
+    """A visitor who opens the reviews of one product opens those of the next."""
+    for page in history[-_PAGES_COMPARED:-1]:
+        if 0 <= page < len(kin.marks):
+            for column in range(FIRST_PAGE, width):
+                candidate = sheet.candidates[column]
+                same = (kin.marks[candidate, ENDING] == kin.marks[page, ENDING]) & (candidate != page)
+                sheet.evidence[at.HABIT, column] += np.float32(YES) * same

@@ -4,14 +4,15 @@ import numpy as np
 
 from nextpage.models.archive import Arrays
 from nextpage.models.blend import sheet as at
+from nextpage.models.blend.kin import Kin
 from nextpage.models.blend.network import HEIGHT
 from nextpage.models.blend.optimiser import Optimiser
 from nextpage.models.blend.vectors import AS_COMPANY, new_rows
 
-_NEW_IN_2 = (at.SIBLING, at.FURTHER, at.COMPANY, at.ALIKE, at.ALIKE_EARLIER)
+_NEW_IN_2 = (at.SAME_NUMBER, at.HABIT, at.SIBLING, at.FURTHER, at.COMPANY, at.ALIKE, at.ALIKE_EARLIER)
 
 
-def from_format_1(state: Arrays) -> Arrays:
+def from_format_1(state: Arrays, names: list[str]) -> Arrays:
     """New evidence starts with no weight, so the model predicts as it did until it learns more."""
     live, average, _, _, square = state["weights"]
     old = np.delete(np.arange(HEIGHT), _NEW_IN_2)
@@ -20,4 +21,5 @@ def from_format_1(state: Arrays) -> Arrays:
     optimiser.square[:] = square.mean()
     optimiser.square[old] = square
     company = new_rows(len(state["table"]), np.random.default_rng(0))[:, AS_COMPANY:]
-    return state | optimiser._asdict() | {"weights": weights, "table": np.hstack([state["table"], company])}
+    grown = {"weights": weights, "table": np.hstack([state["table"], company])}
+    return state | grown | optimiser._asdict() | Kin.empty().covering(names)._asdict()

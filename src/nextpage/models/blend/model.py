@@ -25,7 +25,7 @@ from nextpage.models.blend.migration import from_format_1
 from nextpage.models.blend.network import new_weights
 from nextpage.models.blend.optimiser import Optimiser
 from nextpage.models.blend.vectors import Vectors
-from nextpage.models.clicks import between, sequels, views_in
+from nextpage.models.clicks import backwards, between, sequels, views_in
 from nextpage.models.options import Options, option
 from nextpage.sessions.pages import Pages
 
@@ -33,10 +33,11 @@ _LAG = 0.05
 """Counts trail training by this share of all views, as a model in use trails its site."""
 _LONGEST_LAG = 1 << 14
 _SOONEST_REVIEW = 512
+"""Likeness and the optimiser's axes are reviewed now and then, with at least so many views between."""
 _PRACTICE_PER_PAGE, _LEAST_PRACTICE, _MOST_PRACTICE = 80, 100_000, 400_000
 """An update trains on at most this many views, its last."""
-_REHEARSED_VIEWS, _MOST_ROUNDS = 240_000, 3
-"""A short first log is gone through several times."""
+_REHEARSED_VIEWS, _MOST_ROUNDS = 240_000, 4
+"""A short first log is gone through several times, each in the other direction, so the counts differ."""
 _PRUNED_TO, _OVERGROWN = 0.95, 1.25
 """Shares of the budget: what pruning leaves, and what may pile up in the middle of an update."""
 _CASES_A_THREAD = 2048
@@ -95,13 +96,13 @@ class Blend(Model):
         recent = min(int(np.searchsorted(clicks.offsets, clicks.offsets[-1] - practice)), len(clicks.ended))
         if recent:
             super()._study(between(clicks, 0, recent))
-        rounds = (
-            1 if len(self.tree) else min(max(_REHEARSED_VIEWS // max(1, views_in(clicks)), 1), _MOST_ROUNDS)
-        )
-        for rehearsals_left in reversed(range(rounds)):
-            self._practise(between(clicks, recent, len(clicks.ended)))
-            if rehearsals_left:  # Only the network carries over: all else would give away the answers.
-                self.tree, self._vectors = Tree(), Vectors.empty()
+        lesson = between(clicks, recent, len(clicks.ended))
+        rounds = 1 if len(self.tree) else min(_REHEARSED_VIEWS // max(1, views_in(lesson)), _MOST_ROUNDS)
+        for rehearsals_left in range(rounds - 1, 0, -1):
+            self._practise(backwards(lesson) if rehearsals_left % 2 else lesson)
+            # Only the network carries over: all else would give away the answers.
+            self.tree, self._vectors = Tree(), Vectors.empty()
+        self._practise(lesson)
 
     def _practise(self, clicks: Clicks) -> None:
         random, first = self._random(), 0
@@ -172,7 +173,9 @@ class Blend(Model):
 
     @classmethod
     def restore(cls, header: dict[str, Any], pages: Pages, state: Arrays) -> Self:
-        return super().restore(header, pages, from_format_1(state) if header["version"] == 1 else state)
+        if header["version"] == 1:
+            state = from_format_1(state, pages.keys)
+        return super().restore(header, pages, state)
 
     def _restore(self, state: Arrays) -> None:
         super()._restore(state)

@@ -19,7 +19,7 @@ CONTEXTS = 8
 LAST_1, LAST_2, LAST_3, BEFORE_LAST, RETURNED, CAME_FROM, SOON_AFTER, ANYWHERE = range(CONTEXTS)
 """The contexts of a history. Each has a row, for a candidate's share in it, and a fact, for its total."""
 
-ROWS = 36
+ROWS = 38
 (
     COUNT_1,  # How often it followed the current page,
     COUNT_2,  # and the last two.
@@ -42,6 +42,8 @@ ROWS = 36
     IS_PREVIOUS,
     IS_EXIT,
     IS_OTHER,
+    SAME_NUMBER,  # Its name has the current page's number,
+    HABIT,  # or ends as those of earlier pages do.
     SIBLING,  # Its share after the pages that usually lead to the current one,
     FURTHER,  # and after those that usually follow it.
     COMPANY,  # How many pages are viewed near it, and how often.
