@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import SETS, cases, sequences, table
-from nextpage import Sessions, evaluate, learn
+from nextpage import Sessions, learn
+from nextpage.evaluation.replay import frozen
+from nextpage.evaluation.scores import score
 from nextpage.evaluation.split import split
 
 GRU_SETTINGS = ((64, 0.2, False), (96, 0.2, True), (128, 0.5, False))
@@ -16,15 +18,15 @@ CPT_SAMPLE = 1000
 
 
 def run(data: Path) -> None:
-    learn(sequences(data, "nasa")[:100])  # Loads the compiled code.
+    learn(sequences(data, "nasa")[:1000])  # Loads the compiled code.
     rows, times = [], []
     for name in SETS:
-        sessions = sequences(data, name)
+        earlier, later = split(sequences(data, name))
         started = time.process_time()
-        ours = evaluate(sessions)
+        ours = learn(earlier)
         our_seconds = time.process_time() - started
-        gru_hits, setting, gru_seconds = _gru(*split(sessions))
-        columns = ours.hits.values(), gru_hits, _cpt(*split(sessions))
+        gru_hits, setting, gru_seconds = _gru(earlier, later)
+        columns = score(ours, frozen(ours, later)).hits.values(), gru_hits, _cpt(earlier, later)
         rows.append(
             [name, *(" / ".join(f"{100 * share:.1f}" for share in hits) for hits in columns), setting]
         )
@@ -34,7 +36,7 @@ def run(data: Path) -> None:
     rows = [
         [n, f"{a:.1f}", f"{b:.0f}", f"{b / a:.0f}×"] for n, (a, b) in zip([*SETS, "all"], times, strict=True)
     ]
-    table(["CPU seconds to learn", "`blend`, testing included", "GRU, its best setting alone", "Ratio"], rows)
+    table(["CPU seconds to learn", "`blend`", "GRU, its best setting alone", "Ratio"], rows)
 
 
 def _gru(earlier: Sessions, later: Sessions) -> tuple[list[float], str, float]:
