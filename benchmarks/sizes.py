@@ -7,6 +7,7 @@ million views, ten sessions of 20,000 views each, and the usual log in 4,000 fil
 import shutil
 import subprocess
 import tempfile
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import chdir, closing
 from pathlib import Path
@@ -121,7 +122,7 @@ def _model(name: str, sessions: Sessions) -> str:
     learn = seconds(lambda: model.update(sessions), 1)
     keep = seconds(lambda: (model.save("kept.model"), nextpage.load("kept.model")), 1)
     more = seconds(lambda: model.update(Sessions.from_lists(histories[:1])))
-    each = seconds(lambda: [model.predict(history) for history in histories], 1) / HISTORIES
+    each = seconds(lambda: deque(map(model.predict, histories), 0), 1) / HISTORIES
     batch = seconds(lambda: model.predict_many(histories)) / HISTORIES
     return f"{learn:.2f} / {keep:.2f} / {more * 1e3:.1f} / {each * 1e6:.0f} / {batch * 1e6:.1f}"
 
