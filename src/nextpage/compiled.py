@@ -60,7 +60,7 @@ def _widen(kind: object) -> object:
 
 def _compile(function: F, **options: object) -> F:
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    with suppress(RuntimeError):  # No folder can be written, so each run compiles afresh.
+    with suppress(RuntimeError):  # A function with no source file, as in a notebook, is not kept.
         dispatcher._cache = _Cache(function)
     return cast(F, dispatcher)
 
@@ -78,8 +78,8 @@ def _fingerprint(source: Path) -> str:
 
 
 @cache
-def _announce() -> None:
-    logging.getLogger("nextpage").info("Compiling this step for this machine. It is kept for later runs.")
+def _say_once(level: int, message: str) -> None:
+    logging.getLogger("nextpage").log(level, message)
 
 
 class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
@@ -88,6 +88,11 @@ class _Locator(caching.UserWideCacheLocator):  # type: ignore[misc]
 
     def get_cache_path(self) -> str:
         return str(platformdirs.user_cache_path("nextpage") / numba.__version__ / self.get_source_stamp())
+
+    def ensure_cache_path(self) -> None:
+        """Numba's would pass over a folder that is full already but read-only, as in a container."""
+        with suppress(OSError):
+            Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
 
 
 class _Results(caching.CompileResultCacheImpl):  # type: ignore[misc]
@@ -100,8 +105,15 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
     def load_overload(self, signature: object, context: object) -> object:
         """As Numba's own, less loading its whole compiler, which would double the time to start."""
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        with suppress(OSError):
             if (found := self._load_overload(signature, context)) is not None:
                 return found
-        _announce()
+        _say_once(logging.INFO, "Compiling this step for this machine, which is done once.")
         return None
+
+    def save_overload(self, signature: object, result: object) -> None:
+        try:
+            self._save_overload(signature, result)
+        except OSError as error:
+            way_out = "set XDG_CACHE_HOME to a folder that can be written, or every run will compile"
+            _say_once(logging.WARNING, f"Cannot keep compiled code ({error.strerror}): {way_out}.")
