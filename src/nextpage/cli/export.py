@@ -74,7 +74,7 @@ def export(
 
 
 def _sum_up(done: "Exported", folder: Path, *, all_held: bool) -> None:
-    output.say(f"Wrote hints for {done.pages:,} pages to {folder}.")
+    output.say(f"Wrote hints for {output.some(done.pages, 'page')} to {folder}.")
     if done.pages:
         output.say(f"Per page view, expect {done.used:.2f} fetches used and {done.waste:.2f} wasted.")
     else:

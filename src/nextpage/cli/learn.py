@@ -34,7 +34,8 @@ def learn(
             raise NextpageError("An update runs on one machine: give --update or --spark, not both.")
         if update and out.exists():
             added = update_stored(store, logs, settings, model, options_of(assignments))
-            output.say(f"Read {added.lines:,} lines and added {added.views:,} new page views to {out}.")
+            new = output.some(added.views, "new page view")
+            output.say(f"Read {output.some(added.lines, 'line')} and added {new} to {out}.")
             return
         learner = kind_of(model or DEFAULT)(**options_of(assignments))
         if spark:
@@ -42,9 +43,8 @@ def learn(
         with read_first(logs, settings, spark) as (found, memory):
             scores = teach(learner, found)
         store.save(learner, memory)
-    sessions, views, pages = found.counts
-    kept = f"{views:,} page views of {pages:,} pages, in {sessions:,} sessions"
-    output.say(f"Read {found.audit.lines:,} lines and kept {kept}.")
+    sessions, views, pages = map(output.some, found.counts, ("session", "page view", "page"))
+    output.say(f"Read {output.some(found.audit.lines, 'line')} and kept {views} of {pages}, in {sessions}.")
     output.say(_verdict(scores))
     output.say(f"Saved the {learner.name} model to {out}.")
 

@@ -44,7 +44,7 @@ def sessions(
             output.json_lines(frame.iter_rows(named=True))
     if not as_json:
         _account(found.audit)
-        output.say("{:,} sessions, {:,} page views, {:,} pages.".format(*found.counts))
+        output.say(", ".join(map(output.some, found.counts, ("session", "page view", "page"))) + ".")
 
 
 def _account(audit: "Audit") -> None:
