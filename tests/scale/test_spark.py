@@ -57,6 +57,12 @@ def executors(spark):
     return set(map(int, subprocess.run(command, capture_output=True).stdout.split()))
 
 
+def test_a_running_session_is_used_and_left_running(spark):
+    with nextpage.stream(SAMPLES / "nginx_combined.log", spark="local[1]") as found:
+        assert found.counts.sessions == len(SESSIONS)
+    assert spark.sparkContext.parallelize([1], 1).count() == 1
+
+
 def test_a_cluster_counts_what_one_machine_does(spark, archive):
     expected = nextpage.read(archive)
     with nextpage.stream(archive, spark=spark, sizes=SIZES) as found:

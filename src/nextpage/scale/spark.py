@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self, TypeVar
@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow
 from pyspark import StorageLevel, TaskContext
+from pyspark.errors import PySparkRuntimeError
 from pyspark.sql import SparkSession
 
 from nextpage.errors import NextpageError
@@ -131,6 +132,8 @@ def _from_frame(frame: Any, settings: Settings, packed: Callable[..., Iterator[b
 
 
 def _start(master: str, cleanup: ExitStack) -> Any:
+    with suppress(PySparkRuntimeError):  # A process has one session, and this one is not ours to stop.
+        return SparkSession.active()
     builder = SparkSession.builder.master(master).appName("nextpage")
     builder.config("spark.executorEnv.POLARS_MAX_THREADS", "1")  # Spark gives each task a core.
     builder.config("spark.ui.enabled", "false").config("spark.log.level", "OFF")
