@@ -27,16 +27,7 @@ def evaluate(
     online: Annotated[bool, Option("--online", help="Learn each session once it has been scored.")] = False,
     train: Annotated[float, Option(metavar="SHARE", help="The share of sessions to learn from first.")] = 0.8,
     as_json: output.Json = False,
-    out: Annotated[
-        Path | None,
-        Option(
-            "-o",
-            "--output",
-            metavar="FILE",
-            callback=output.table_file,
-            help="Write the table as CSV, JSON Lines or Parquet.",
-        ),
-    ] = None,
+    out: output.TableFile = None,
     curves: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="Write curves as a picture (PNG, SVG, PDF) or as a table. Repeatable."),

@@ -32,12 +32,6 @@ Counts = Annotated[
     Path | None,
     Option(metavar="FILE", help="Add new sessions to this file, and answer for all that it holds."),
 ]
-Output = Annotated[
-    Path | None,
-    Option(
-        "--output", "-o", metavar="FILE", callback=output.table_file, help="Write .csv, .jsonl or .parquet."
-    ),
-]
 
 
 def _share(value: float) -> str:

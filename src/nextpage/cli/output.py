@@ -75,6 +75,12 @@ def table_file(path: Path | None) -> Path | None:
     return path
 
 
+TableFile = Annotated[
+    Path | None,
+    Option("-o", "--output", metavar="FILE", callback=table_file, help="Write .csv, .jsonl or .parquet."),
+]
+
+
 def save(frame: "pl.DataFrame | pl.LazyFrame", path: Path, rows: int | None = None) -> None:
     """Write a table in the format that the file's extension names. Give the `rows` of a lazy one."""
     suffix = path.suffix.lower()

@@ -25,7 +25,7 @@ def paths(
     top: mining.Top = None,
     counts: mining.Counts = None,
     as_json: output.Json = False,
-    out: mining.Output = None,
+    out: output.TableFile = None,
     spark: Spark = None,
 ) -> None:
     """Show the paths that people take through the site."""

@@ -22,7 +22,7 @@ def rules(
     top: mining.Top = None,
     counts: mining.Counts = None,
     as_json: output.Json = False,
-    out: mining.Output = None,
+    out: output.TableFile = None,
 ) -> None:
     """Show which page follows which path, and how surely."""
     import nextpage

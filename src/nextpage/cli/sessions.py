@@ -1,4 +1,3 @@
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -17,16 +16,7 @@ _EXAMPLE_WIDTH = 48
 def sessions(
     logs: Logs,
     settings: Settings,
-    out: Annotated[
-        Path | None,
-        Option(
-            "--output",
-            "-o",
-            metavar="FILE",
-            callback=output.table_file,
-            help="Export to .csv, .jsonl or .parquet.",
-        ),
-    ] = None,
+    out: output.TableFile = None,
     as_json: Annotated[bool, Option("--json", help="Print the sessions as JSON Lines.")] = False,
     spark: Spark = None,
 ) -> None:
