@@ -69,7 +69,7 @@ def test_rows_hold_the_whole_tree(sessions):
 def test_shrinking_meets_the_budget_and_keeps_the_commonest(sessions, budget):
     tree = counted(sessions)
     size, whole = len(tree), contents(tree)
-    tree.shrink(budget, tree.rows()["count"])
+    tree.shrink(budget, lambda rows: rows["count"])
     kept = contents(tree)
     assert len(tree) == min(size, budget)
     assert all(whole[path] == count for path, count in kept.items())

@@ -1,4 +1,5 @@
 import json
+import random
 import re
 import signal
 import socket
@@ -22,6 +23,7 @@ SESSIONS = (
     + [["/shared", f"/secret/{number}", "/blog"] for number in range(30)] * 2
     + [["/shared", "/docs"]]
 )
+random.Random(0).shuffle(SESSIONS)  # In blocks, they would be a site whose visitors change all at once.
 
 
 @pytest.fixture(scope="module")

@@ -1,5 +1,6 @@
 """`Tree`: owns a store's memory. Saving, loading, merging and pruning all go through one table of rows."""
 
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
@@ -70,26 +71,24 @@ class Tree:
             rows["page"][ROOTS:] = ids[rows["page"][ROOTS:]]
         _merge(self.reserve(len(rows)), rows, np.arange(len(rows), dtype=np.int32))
 
-    def keep(self, wanted: NDArray[np.bool_]) -> None:
-        """Prune each row that is not wanted, and all below it. The totals above stay as they were."""
-        rows = self.rows()
+    def keep(self, rows: Records, wanted: NDArray[np.bool_]) -> None:
+        """Prune each of its `rows` that is not wanted, and all below. The totals above stay as they were."""
         kept = _drop(rows, wanted, np.arange(len(rows), dtype=np.int32))
         self.store = Tree.from_rows(rows[:kept]).store
 
-    def shrink(self, nodes: int, worth: NDArray[np.float64]) -> None:
+    def shrink(self, nodes: int, appraise: Callable[[Records], NDArray[np.float64]]) -> None:
         """Keep this many nodes: the rows of most worth, the newest among equals, and the way to each."""
         if len(self) <= nodes:
             return
-        worth = worth.astype(np.float64)
         rows = self.rows()
-        seen = rows["seen"].copy()
+        worth, seen = appraise(rows).copy(), rows["seen"].copy()
         _raise_parents(rows, worth)
         _raise_parents(rows, seen)
         worth[:ROOTS] = np.inf
         threshold = np.partition(worth, -ROOTS - nodes)[-ROOTS - nodes]
         wanted, tied = worth > threshold, np.flatnonzero(worth == threshold)
         wanted[tied[np.argsort(-seen[tied], kind="stable")[: ROOTS + nodes - wanted.sum()]]] = True
-        self.keep(wanted)
+        self.keep(rows, wanted)
 
 
 @hot_kernel

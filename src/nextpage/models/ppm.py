@@ -92,7 +92,7 @@ class Ppm(Model):
     def _prune(self) -> None:
         rows = self.tree.rows()
         if self.options.pruning == "ccbp":
-            self.tree.keep(self._within_child_count(rows))
+            self.tree.keep(rows, self._within_child_count(rows))
         else:
             self.tree = thinned(rows, rows["count"] / self._views >= self.options.tp)
         self._pruned = True
@@ -109,5 +109,5 @@ class Ppm(Model):
 
     def _keep_to_budget(self) -> None:
         if len(self.tree) > self.options.nodes:
-            self.tree.shrink(int(self.options.nodes * _FILL), self.tree.rows()["count"])
+            self.tree.shrink(int(self.options.nodes * _FILL), lambda rows: rows["count"])
             self._pruned = True

@@ -38,7 +38,7 @@ _PRACTICE_PER_PAGE, _LEAST_PRACTICE, _MOST_PRACTICE = 80, 100_000, 400_000
 """An update trains on at most this many views, its last."""
 _REHEARSED_VIEWS, _MOST_ROUNDS = 240_000, 4
 """A short first log is gone through several times, each in the other direction, so the counts differ."""
-_PRUNED_TO, _OVERGROWN = 0.95, 1.25
+_PRUNED_TO, _OVERGROWN = 0.95, 1.6
 """Shares of the budget: what pruning leaves, and what may pile up in the middle of an update."""
 _CASES_A_THREAD = 2048
 
@@ -147,9 +147,8 @@ class Blend(Model):
             )
 
     def _prune(self) -> None:
-        self.tree.shrink(
-            int(_PRUNED_TO * self.options.nodes), counts.worth(self.tree.rows(), self.options.nodes)
-        )
+        budget = self.options.nodes
+        self.tree.shrink(int(_PRUNED_TO * budget), lambda rows: counts.worth(rows, budget))
 
     def _merge(self, other: Self, ids: Ids) -> None:
         """Counts add up. The scorer stays this model's, and adapts at its next update."""
