@@ -11,6 +11,7 @@ from nextpage.prefetch.bundle import switch_off
 from nextpage.prefetch.layout import NGINX_HEADERS
 from nextpage.prefetch.options import Options
 from nextpage.sessions.settings import Settings
+from nextpage.words import counted
 
 if TYPE_CHECKING:
     from nextpage.prefetch.export import Exported
@@ -74,7 +75,7 @@ def export(
 
 
 def _sum_up(done: "Exported", folder: Path, *, all_held: bool) -> None:
-    output.say(f"Wrote hints for {output.some(done.pages, 'page')} to {folder}.")
+    output.say(f"Wrote hints for {counted(done.pages, 'page')} to {folder}.")
     if done.pages:
         output.say(f"Per page view, expect {done.used:.2f} fetches used and {done.waste:.2f} wasted.")
     else:

@@ -8,6 +8,7 @@ from nextpage.cli.modelling import Assignments, options_of
 from nextpage.cli.reading import Logs, Spark, reads_logs
 from nextpage.errors import NextpageError
 from nextpage.sessions.settings import Settings
+from nextpage.words import counted
 
 if TYPE_CHECKING:
     from nextpage.evaluation.scores import Scores
@@ -34,8 +35,8 @@ def learn(
             raise NextpageError("An update runs on one machine: give --update or --spark, not both.")
         if update and out.exists():
             added = update_stored(store, logs, settings, model, options_of(assignments))
-            new = output.some(added.views, "new page view")
-            output.say(f"Read {output.some(added.lines, 'line')} and added {new} to {out}.")
+            new = counted(added.views, "new page view")
+            output.say(f"Read {counted(added.lines, 'line')} and added {new} to {out}.")
             return
         learner = kind_of(model or DEFAULT)(**options_of(assignments))
         if spark:
@@ -43,8 +44,8 @@ def learn(
         with read_first(logs, settings, spark) as (found, memory):
             scores = teach(learner, found)
         store.save(learner, memory)
-    sessions, views, pages = map(output.some, found.counts, ("session", "page view", "page"))
-    output.say(f"Read {output.some(found.audit.lines, 'line')} and kept {views} of {pages}, in {sessions}.")
+    sessions, views, pages = map(counted, found.counts, ("session", "page view", "page"))
+    output.say(f"Read {counted(found.audit.lines, 'line')} and kept {views} of {pages}, in {sessions}.")
     output.say(_verdict(scores))
     output.say(f"Saved the {learner.name} model to {out}.")
 

@@ -39,10 +39,6 @@ def plain(text: str) -> str:
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
-def some(number: int, thing: str) -> str:
-    return f"{number:,} {thing}" + "s" * (number != 1)
-
-
 def say(text: str = "") -> None:
     print(plain(text))
 

@@ -5,6 +5,7 @@ from typer import Option
 from nextpage.cli import output
 from nextpage.cli.reading import Logs, Spark, check_outputs, reads_logs
 from nextpage.sessions.settings import Settings
+from nextpage.words import counted
 
 if TYPE_CHECKING:
     from nextpage.sessions.audit import Audit
@@ -34,7 +35,7 @@ def sessions(
             output.json_lines(frame.iter_rows(named=True))
     if not as_json:
         _account(found.audit)
-        output.say(", ".join(map(output.some, found.counts, ("session", "page view", "page"))) + ".")
+        output.say(", ".join(map(counted, found.counts, ("session", "page view", "page"))) + ".")
 
 
 def _account(audit: "Audit") -> None:

@@ -42,6 +42,12 @@ class Tree:
         tree.merge(rows)
         return tree
 
+    @classmethod
+    def pruned(cls, rows: Records, wanted: NDArray[np.bool_]) -> Self:
+        """Without each row that is not wanted, and all below it. Totals stay, and `rows` is used up."""
+        kept = _drop(rows, wanted, np.arange(len(rows), dtype=np.int32))
+        return cls.from_rows(rows[:kept])
+
     def __len__(self) -> int:
         return int(self.store.used["nodes"][0]) - ROOTS
 
@@ -71,11 +77,6 @@ class Tree:
             rows["page"][ROOTS:] = ids[rows["page"][ROOTS:]]
         _merge(self.reserve(len(rows)), rows, np.arange(len(rows), dtype=np.int32))
 
-    def keep(self, rows: Records, wanted: NDArray[np.bool_]) -> None:
-        """Prune each of its `rows` that is not wanted, and all below. The totals above stay as they were."""
-        kept = _drop(rows, wanted, np.arange(len(rows), dtype=np.int32))
-        self.store = Tree.from_rows(rows[:kept]).store
-
     def shrink(self, nodes: int, appraise: Callable[[Records], NDArray[np.float64]]) -> None:
         """Keep this many nodes: the rows of most worth, the newest among equals, and the way to each."""
         if len(self) <= nodes:
@@ -88,7 +89,7 @@ class Tree:
         threshold = np.partition(worth, -ROOTS - nodes)[-ROOTS - nodes]
         wanted, tied = worth > threshold, np.flatnonzero(worth == threshold)
         wanted[tied[np.argsort(-seen[tied], kind="stable")[: ROOTS + nodes - wanted.sum()]]] = True
-        self.keep(rows, wanted)
+        self.store = Tree.pruned(rows, wanted).store
 
 
 @hot_kernel

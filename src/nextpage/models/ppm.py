@@ -20,6 +20,7 @@ import numpy as np
 from nextpage.arrays import Mask, offsets_of
 from nextpage.counting.contexts import Clicks, Ids, Positions, Ranking, rank_longest_match
 from nextpage.counting.store import ENTRY, ROOT, ROOTS, Records
+from nextpage.counting.tree import Tree
 from nextpage.models.base import Model
 from nextpage.models.clicks import between
 from nextpage.models.options import MAX_ORDER, Options, option
@@ -92,7 +93,7 @@ class Ppm(Model):
     def _prune(self) -> None:
         rows = self.tree.rows()
         if self.options.pruning == "ccbp":
-            self.tree.keep(rows, self._within_child_count(rows))
+            self.tree = Tree.pruned(rows, self._within_child_count(rows))
         else:
             self.tree = thinned(rows, rows["count"] / self._views >= self.options.tp)
         self._pruned = True

@@ -39,11 +39,7 @@ def thinned(rows: Records, predicted: Mask) -> Tree:
     while len(above := above[~wanted[above]]):
         wanted[above] = True
         above = rows["parent"][above]
-    wanted[:ROOTS] = True
-    kept, moved_to = rows[wanted], (np.cumsum(wanted) - 1) * wanted
-    for link in ("parent", "latest"):
-        kept[link] = moved_to[kept[link]]
-    return Tree.from_rows(kept)
+    return Tree.pruned(rows, wanted)
 
 
 def counted_if_frequent(clicks: Clicks, order: int, least: int) -> Tree:

@@ -15,6 +15,7 @@ from nextpage.report import findings, flows
 from nextpage.report.privacy import OTHER, RARE_PAGES, presentable, readable
 from nextpage.sessions.pages import MIN_VISITORS
 from nextpage.sessions.sessions import Sessions, require_sessions
+from nextpage.words import counted
 
 ENOUGH = 30
 """A share of fewer than this is given as counts: a percentage would look surer than it is."""
@@ -106,7 +107,3 @@ def percent(value: float) -> str:
 
 def share(part: int, whole: int) -> str:
     return percent(part / whole) if whole >= ENOUGH else f"{part} of {whole}"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

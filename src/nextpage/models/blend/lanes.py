@@ -50,10 +50,8 @@ class _Writer:
 @intrinsic  # type: ignore[untyped-decorator]
 def dot(typing: Any, one: Any, other: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        code, kind = (
-            _Writer(context, builder, signature, values),
-            ir.FunctionType(_NUMBER, [_NUMBER, _VECTOR]),
-        )
+        code = _Writer(context, builder, signature, values)
+        kind = ir.FunctionType(_NUMBER, [_NUMBER, _VECTOR])
         total = cgutils.get_or_insert_function(builder.module, kind, f"llvm.vector.reduce.fadd.v{LANES}f32")
         products = builder.fmul(code.load(0), code.load(1), flags=_LOOSELY)
         return builder.call(total, [_NUMBER(0), products], fastmath=_LOOSELY)
